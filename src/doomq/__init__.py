@@ -1,0 +1,29 @@
+"""Train agents to play Doom from the screen, by deep Q-learning. `__all__` is the whole public surface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from doomq.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from doomq.agent import Agent
+    from doomq.run.evaluate import evaluate, load
+    from doomq.run.train import Run, resume, train
+
+__all__ = ["Agent", "InputError", "Run", "RunError", "evaluate", "load", "resume", "train"]
+
+# Imported on first use, so that `doomq --help` does not wait for torch.
+_HOMES = {
+    "Agent": "agent",
+    "evaluate": "run.evaluate",
+    "load": "run.evaluate",
+    "Run": "run.train",
+    "resume": "run.train",
+    "train": "run.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'doomq' has no attribute {name!r}")
+    return getattr(import_module(f"doomq.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from doomq.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""A trained player."""
+
+import numpy as np
+import torch
+
+from doomq.errors import InputError
+from doomq.experience import Layout
+from doomq.game import senses
+from doomq.network.layers import Chance
+from doomq.network.model import Network
+from doomq.network.policy import epsilon_greedy, look
+
+
+class Agent:
+    """Made by `doomq.load`. It plays as in `doomq eval`: the same seed gives the same episode."""
+
+    frame_skip: int
+    """Tics to hold each action."""
+    epsilon: float
+    """The chance of a random action."""
+    dropout: bool
+    """Whether dropout stays on."""
+    action_values: np.ndarray
+    """Of the last state acted on, in units of the training reward."""
+
+    def __init__(self, network: Network, layout: Layout) -> None:
+        self._network, self._layout = network, layout
+        self._senses = senses.Senses(network.recipe, layout)
+        width, height = map(int, network.recipe.resolution.split("x"))
+        self._screen = (height, width) if network.recipe.grey else (height, width, 3)
+        self.frame_skip = network.recipe.frame_skip
+        self.epsilon = network.recipe.test_epsilon
+        self.dropout = False
+        self.action_values = np.zeros(len(layout.actions), np.float32)
+        self.reset(seed=0)
+
+    def configure(self, game: senses.Game) -> None:
+        """Before `game.init()`: set the picture, buttons and variables. Never rewards, skill or time limit."""
+        senses.configure(game, self._network.recipe, self._layout)
+
+    def reset(self, seed: int | None = None) -> None:
+        """At each episode's start: forget the last one. A seed makes the agent's own random choices repeat."""
+        self._memory = np.zeros((1, 2 * self._network.recipe.memory), np.float32)
+        self._last_action: int | None = None
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+            self._generator = torch.Generator().manual_seed(seed)
+
+    def act(self, state: senses.GameState) -> list[int]:
+        """The buttons to press, for `game.make_action`."""
+        if state is None:
+            raise InputError("the episode has ended; call game.new_episode() and agent.reset()")
+        if state.screen_buffer.shape != self._screen:
+            raise InputError("this game's picture is not the agent's; call agent.configure(game) before game.init()")
+        self._senses.observe(state, self._last_action)
+        values, self._memory = look(self._network, [self._senses], self._memory, Chance(self._generator, self.dropout))
+        self.action_values = values[0]
+        self._last_action = int(epsilon_greedy(values, self.epsilon, self._rng)[0])
+        return list(self._layout.actions[self._last_action])

@@ -1,0 +1,1 @@
+"""Scenarios, pictures, rewards and engines: the only package that imports vizdoom."""

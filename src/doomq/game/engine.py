@@ -1,0 +1,107 @@
+"""One engine process: started, watched for freezes, and ended without leftovers. For use inside a worker."""
+
+import contextlib
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+import vizdoom
+
+from doomq.machine import pin
+
+START_DEADLINE = 60.0
+ENGINE_FAILURES = (
+    vizdoom.ViZDoomUnexpectedExitException,
+    vizdoom.ViZDoomErrorException,
+    vizdoom.ViZDoomIsNotRunningException,
+    vizdoom.MessageQueueException,
+    vizdoom.SharedMemoryException,
+)
+
+_engines: set["Engine"] = set()
+_serial_numbers = itertools.count()
+
+
+class Engine:
+    def __init__(self, new_game: Callable[[], vizdoom.DoomGame], deadline: float) -> None:
+        self._new_game, self._deadline = new_game, deadline
+        self._cores: list[int] | None = None
+        self._patience = math.inf
+
+    def start(self) -> None:
+        """Start a fresh process, in place of the one before."""
+        self.game = self._new_game()
+        # A settings file of its own: none is inherited from another engine, and the name identifies the process.
+        self._settings_file = f"engine-{next(_serial_numbers)}.ini"
+        self.game.set_doom_config_path(self._settings_file)
+        _engines.add(self)
+        with self.watched(START_DEADLINE):
+            self.game.init()
+        # Both ends have the memory mapped by now, so its names can go and no crash can leave them behind.
+        remove_shared_memory(self.game.get_instance_id())
+        if self._cores:
+            self.pin(self._cores)
+
+    def pin(self, cores: list[int]) -> None:
+        self._cores = cores
+        for process in self._processes():
+            with contextlib.suppress(psutil.Error):
+                for thread in process.threads():
+                    pin(cores, thread.id)
+
+    def kill(self) -> None:
+        for process in self._processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+    @contextlib.contextmanager
+    def watched(self, deadline: float | None = None) -> Iterator[None]:
+        """A call that outlasts the deadline has its engine killed, and so raises."""
+        self._patience = deadline or self._deadline
+        try:
+            yield
+        finally:
+            self._patience = math.inf
+
+    def age(self, seconds: float) -> None:
+        self._patience -= seconds
+        if self._patience < 0:
+            self.kill()
+
+    def _processes(self) -> list[psutil.Process]:
+        return [process for process, arguments in _children() if self._settings_file in arguments]
+
+
+def start_watchdog() -> None:
+    def watch() -> None:
+        # Counting naps, not the clock: a laptop's sleep or Ctrl-Z is no freeze.
+        while True:
+            time.sleep(0.25)
+            for engine in list(_engines):
+                engine.age(0.25)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def end_all_engines() -> None:
+    """Kill this process's engines, including any that is still starting."""
+    for process, arguments in _children():
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+        if "+viz_instance_id" in arguments:
+            remove_shared_memory(arguments[arguments.index("+viz_instance_id") + 1])
+
+
+def remove_shared_memory(instance: str) -> None:
+    for kind in ("SM", "MQCtr", "MQDoom"):
+        Path(f"/dev/shm/ViZDoom{kind}{instance}").unlink(missing_ok=True)
+
+
+def _children() -> Iterator[tuple[psutil.Process, list[str]]]:
+    for process in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            yield process, process.cmdline()

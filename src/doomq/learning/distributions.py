@@ -1,0 +1,28 @@
+"""Targets as distributions over an evenly spaced support [atoms]."""
+
+import math
+
+import torch
+from torch import Tensor
+
+SIGMA_IN_BINS = 0.75
+
+
+def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
+    """C51: move each atom z of [..., atoms] to r + γz, clipped, and share its mass between its two neighbours."""
+    atoms = len(support)
+    moved = rewards[..., None] + discounts[..., None] * support
+    place = ((moved - support[0]) * ((atoms - 1) / (support[-1] - support[0]))).clamp(0, atoms - 1)
+    below = place.floor().nan_to_num().clamp(max=atoms - 2)
+    upper_mass = probabilities * (place - below)
+    projected = torch.zeros_like(probabilities).scatter_add_(-1, below.long(), probabilities - upper_mass)
+    return projected.scatter_add_(-1, below.long() + 1, upper_mass)
+
+
+def gaussian_histogram(values: Tensor, support: Tensor) -> Tensor:
+    """HL-Gauss (Imani and White, 2018): a narrow Gaussian around each value [...], integrated over each bin."""
+    atoms = len(support)
+    place = ((values - support[0]) * ((atoms - 1) / (support[-1] - support[0]))).clamp(0, atoms - 1)
+    edges = torch.arange(atoms + 1, device=values.device) - 0.5
+    masses = torch.erf((edges - place[..., None]) / (SIGMA_IN_BINS * math.sqrt(2))).diff()
+    return masses / masses.sum(-1, keepdim=True)

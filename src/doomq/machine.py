@@ -1,0 +1,63 @@
+"""What this machine lets us use, and how to use it well."""
+
+import contextlib
+import ctypes
+import os
+import platform
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import psutil
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def allowed_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def pin(cores: Iterable[int], thread: int = 0) -> None:
+    """Keep a thread (by default the caller) on these cores, where the OS can."""
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setaffinity(thread, set(cores))
+
+
+@contextlib.contextmanager
+def pinned(cores: Iterable[int]) -> Iterator[None]:
+    before = allowed_cores()
+    pin(cores)
+    try:
+        yield
+    finally:
+        pin(before)
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    """Bytes of memory: the machine's, or the tightest limit of our control group and its parents."""
+    limits = [psutil.virtual_memory().total]
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for level in (group, *group.parents):
+            for file in (level / "memory.max", "memory" / level / "memory.limit_in_bytes"):
+                with contextlib.suppress(OSError, ValueError):
+                    limits.append(int((root / "sys/fs/cgroup" / file).read_text()))
+    return min(limits)
+
+
+def processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks; otherwise every update faults its tensors' pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,1 @@
+"""The one network: encoder, optional memory, head."""

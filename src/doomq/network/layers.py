@@ -1,0 +1,70 @@
+"""The layers that torch lacks: an LSTM that forgets at episode starts, and randomness from a given generator."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Chance(NamedTuple):
+    """Which random parts of the network are on, and where they draw from."""
+
+    generator: torch.Generator | None = None
+    dropout: bool = False
+    noise: bool = False
+
+
+NO_CHANCE = Chance()
+
+
+def dropout(x: Tensor, rate: float, chance: Chance) -> Tensor:
+    if not (rate and chance.dropout):
+        return x
+    keep = torch.rand(x.shape, generator=chance.generator, device=x.device).ge_(rate)
+    return x * keep.div_(1 - rate)
+
+
+class Linear(nn.Module):
+    """A linear layer; if `noisy`, with factorised Gaussian noise on its weights (Fortunato et al., 2018)."""
+
+    def __init__(self, inputs: int, outputs: int, noisy: bool) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(inputs)
+        self._noisy = noisy
+        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        if noisy:
+            self.weight_noise = nn.Parameter(torch.full((outputs, inputs), bound / 2))
+            self.bias_noise = nn.Parameter(torch.full((outputs,), bound / 2))
+
+    def forward(self, x: Tensor, chance: Chance) -> Tensor:
+        if not (self._noisy and chance.noise):
+            return F.linear(x, self.weight, self.bias)
+        noise = torch.randn(sum(self.weight.shape), generator=chance.generator, device=x.device)
+        out, into = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape))
+        return F.linear(x, self.weight + self.weight_noise * out.outer(into), self.bias + self.bias_noise * out)
+
+
+class Memory(nn.Module):
+    """An LSTM whose state, [B, 2 × width], is explicit and is cleared wherever an episode starts."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.input = nn.Linear(inputs, 4 * width)
+        self.recurrent = nn.Linear(width, 4 * width, bias=False)
+
+    def forward(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """x [T, B, inputs] and first [T, B] to outputs [T, B, width] and the state after them."""
+        hidden, cell = state.chunk(2, 1)
+        recurrent = self.recurrent.weight.t()
+        outputs = []
+        for driven, keep in zip(self.input(x).float(), (~first).unsqueeze(2).float(), strict=True):
+            gates, candidate = torch.addmm(driven, hidden * keep, recurrent).float().split(3 * self.width, 1)
+            admit, retain, reveal = gates.sigmoid().chunk(3, 1)
+            cell = torch.addcmul(retain * (cell * keep), admit, candidate.tanh())
+            hidden = reveal * cell.tanh()
+            outputs.append(hidden)
+        return torch.stack(outputs), torch.cat([hidden, cell], 1)

@@ -1,0 +1,80 @@
+"""Picture, optional dense layer, optional memory, head: one forward pass for acting and for learning."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from doomq.experience import Layout
+from doomq.network.encoder import Encoder
+from doomq.network.layers import NO_CHANCE, Chance, Linear, Memory, dropout
+from doomq.recipe.settings import Recipe
+
+Weights = dict[str, np.ndarray]
+
+
+class Network(nn.Module):
+    support: Tensor
+
+    def __init__(self, recipe: Recipe, layout: Layout) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.actions = len(layout.actions)
+        self.atoms = 1 if recipe.head == "scalar" else recipe.atoms
+        inputs = layout.inputs * recipe.frame_stack
+        self.encoder = Encoder(recipe)
+        self.dense = Linear(recipe.features + inputs, recipe.dense, recipe.noisy) if recipe.dense else None
+        self.norm = nn.LayerNorm(recipe.dense) if recipe.layer_norm else None
+        self.memory = Memory((recipe.dense or recipe.features) + inputs, recipe.memory) if recipe.memory else None
+        width = recipe.dense + recipe.memory or recipe.features + inputs
+        self.advantage = Linear(width, self.actions * self.atoms, recipe.noisy)
+        self.value = Linear(width, self.atoms, recipe.noisy) if recipe.dueling else None
+        low, high = (-1.0, 1.0) if recipe.support == "auto" else recipe.support
+        self.register_buffer("support", torch.linspace(low, high, self.atoms))
+
+    def forward(
+        self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
+    ) -> tuple[Tensor, Tensor]:
+        """Sequences [T, B, ...] to outputs [T, B, actions, atoms] and the memory after them."""
+        return self.decide(self.see(frames), inputs, first, state, chance)
+
+    def see(self, frames: Tensor) -> Tensor:
+        return self.encoder(frames.flatten(0, 1)).float().unflatten(0, frames.shape[:2])
+
+    def decide(
+        self, features: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
+    ) -> tuple[Tensor, Tensor]:
+        x = _beside(dropout(features, self.recipe.dropout, chance), inputs)
+        seen = []
+        if self.dense:
+            dense = self.dense(x, chance)
+            dense = self.norm(dense) if self.norm else dense
+            seen.append(F.relu(dense) if self.recipe.activation == "relu" else F.leaky_relu(dense))
+        if self.memory:
+            remembered, state = self.memory(_beside(seen[0], inputs) if seen else x, first, state)
+            seen.append(remembered)
+        x = torch.cat(seen, 2) if seen else x
+        outputs = self.advantage(x, chance).unflatten(2, (self.actions, self.atoms))
+        if self.value:
+            outputs = outputs + (self.value(x, chance).unsqueeze(2) - outputs.mean(2, keepdim=True))
+        return outputs, state
+
+    def action_values(self, outputs: Tensor) -> Tensor:
+        return outputs.squeeze(-1) if self.atoms == 1 else outputs.softmax(-1) @ self.support
+
+    def export(self) -> Weights:
+        return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.state_dict().items()}
+
+    def restore(self, weights: Weights) -> None:
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+
+
+def build_network(recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
+    """A fresh network that leaves the caller's random numbers alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return Network(recipe, layout)
+
+
+def _beside(x: Tensor, inputs: Tensor) -> Tensor:
+    return torch.cat([x, inputs], 2) if inputs.shape[2] else x

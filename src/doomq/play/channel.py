@@ -1,0 +1,36 @@
+"""Messages between a trainer and its own workers, over a private socket pair. Arrays travel without extra copies."""
+
+import pickle
+import socket
+import struct
+from typing import Any
+
+import numpy as np
+
+
+class Channel:
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+
+    def send(self, message: Any) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        parts = [memoryview(pickle.dumps(message, 5, buffer_callback=buffers.append)), *(b.raw() for b in buffers)]
+        self.socket.sendall(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
+        for part in parts:
+            self.socket.sendall(part)
+
+    def receive(self) -> Any:
+        (count,) = struct.unpack("<Q", self._read(8))
+        message, *buffers = (self._read(size) for size in struct.unpack(f"<{count}Q", self._read(8 * count)))
+        return pickle.loads(message, buffers=buffers)
+
+    def _read(self, size: int) -> memoryview:
+        view = np.empty(size, np.uint8).data
+        done = 0
+        while done < size:
+            received = self.socket.recv_into(view[done:], 0, socket.MSG_WAITALL)
+            if not received:
+                raise ConnectionResetError("the other end has gone")
+            done += received
+        return view

@@ -1,0 +1,66 @@
+"""What a worker can be asked to do."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from doomq.agent import Agent
+from doomq.game.player import Player, Rules
+from doomq.network.model import Weights, build_network
+from doomq.play.collector import collect
+from doomq.play.orders import Assignment, Exam, Harvest, Playthrough
+
+
+class Jobs:
+    def __init__(self, rules: Rules, players: list[Player]) -> None:
+        torch.set_num_threads(1)
+        cv2.setNumThreads(1)
+        self._rules, self._players = rules, players
+        self._network = build_network(rules.recipe, rules.layout)
+        self._agent = Agent(self._network, rules.layout)
+
+    @cached_property
+    def _spare(self) -> Player:
+        """An engine apart from the training ones, so that tests never disturb them."""
+        return Player(self._rules)
+
+    def ready(self) -> None:
+        """Answering is the job."""
+
+    def load(self, weights: Weights) -> None:
+        self._network.restore(weights)
+
+    def collect(self, weights: Weights, assignments: Sequence[Assignment], seed: int, steps_done: int) -> list[Harvest]:
+        self.load(weights)
+        return collect(self._network, self._players, assignments, seed, steps_done)
+
+    def play(self, seed: int, exam: Exam) -> Playthrough:
+        """One episode, alone in its batch: rounding then cannot depend on which others are played."""
+        player, agent = self._spare, self._agent
+        agent.epsilon, agent.dropout = exam
+        agent.reset(seed)
+        player.begin(seed)
+        values = []
+        while not player.over:
+            player.step(self._rules.layout.actions.index(tuple(agent.act(player.state))))
+            values.append(agent.action_values)
+        return Playthrough(player.episode(), player.actions, np.array(values))
+
+    def redraw(self, seed: int, actions: list[int], count: int) -> np.ndarray:
+        """The last `count` frames that these actions lead to."""
+        player, unseen = self._spare, len(actions) + 1 - count
+        player.begin(seed, actions[:unseen])
+        frames = [player.senses.frames[-1]]
+        for action in actions[unseen:]:
+            player.step(action)
+            frames.append(player.senses.frames[-1])
+        return np.array(frames)
+
+    def film(self, playthrough: Playthrough, path: Path, small: bool) -> None:
+        from doomq.play.video import film  # the encoder is slow to import and seldom needed
+
+        film(self._rules, playthrough, path, small)

@@ -1,0 +1,32 @@
+"""What the trainer and its workers say to each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doomq.experience import Episode, Situation, Steps
+
+
+class Assignment(NamedTuple):
+    player: int
+    steps: int
+    situation: Situation
+
+
+class Harvest(NamedTuple):
+    steps: Steps
+    episodes: list[Episode]
+    situation: Situation
+
+
+class Exam(NamedTuple):
+    """How a test episode is played."""
+
+    epsilon: float
+    dropout: bool = False
+
+
+class Playthrough(NamedTuple):
+    episode: Episode
+    actions: list[int]
+    values: np.ndarray  # [steps, actions]

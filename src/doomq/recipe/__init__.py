@@ -1,0 +1,1 @@
+"""Validated settings, overrides, and the named recipes."""

@@ -1,0 +1,49 @@
+"""Everything that changes during a run, as a function of the steps taken."""
+
+import math
+
+from doomq.recipe.settings import Recipe
+
+FINAL_LEARNING_RATE = 0.02  # of the initial one, after a decay
+
+
+def epochs(recipe: Recipe) -> int:
+    return min(recipe.epochs, recipe.steps)
+
+
+def epoch_at(recipe: Recipe, steps: int) -> int:
+    """Epochs that are complete after this many steps."""
+    return steps * epochs(recipe) // recipe.steps
+
+
+def epoch_end(recipe: Recipe, epoch: int) -> int:
+    """The steps after which `epoch` epochs are complete."""
+    return -(-epoch * recipe.steps // epochs(recipe))
+
+
+def updates_due(recipe: Recipe, steps: int) -> int:
+    """Updates that these steps have earned. Whole-number arithmetic, so that the ratio cannot drift."""
+    if steps < recipe.learning_starts:
+        return 0
+    return math.floor((steps if recipe.catch_up else steps - recipe.learning_starts) * recipe.updates_per_step)
+
+
+def epsilon(recipe: Recipe, steps: int) -> float:
+    done = epoch_at(recipe, steps) / max(1, epochs(recipe) - 1) if recipe.epsilon_by_epoch else steps / recipe.steps
+    return _ramp(done, recipe.epsilon_from, recipe.epsilon_until, recipe.epsilon_start, recipe.epsilon_end)
+
+
+def learning_rate(recipe: Recipe, steps: int) -> float:
+    if not recipe.learning_rate_decay:
+        return recipe.learning_rate
+    return recipe.learning_rate * _ramp(steps / recipe.steps, 1 - recipe.learning_rate_decay, 1, 1, FINAL_LEARNING_RATE)
+
+
+def importance_exponent(recipe: Recipe, steps: int) -> float:
+    return _ramp(steps / recipe.steps, 0, 1, recipe.importance_exponent, 1)
+
+
+def _ramp(at: float, start: float, end: float, before: float, after: float) -> float:
+    if at >= end:
+        return after
+    return before if at <= start else before + (after - before) * (at - start) / (end - start)

@@ -1,0 +1,225 @@
+"""Every setting of one agent and its training. The defaults are plain DQN; named recipes layer over them."""
+
+import math
+import re
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+MAX_PICTURE_SIDE = 640
+MAX_PLAYERS = 256
+MAX_TICS = 1_000_000
+
+
+def _ratio(value: Any) -> str:
+    match = re.fullmatch(r"\s*0*([1-9]\d{0,5})\s*:\s*0*([1-9]\d{0,5})\s*", str(value))
+    if not match:
+        raise ValueError("write it as updates:steps in whole numbers above 0, such as 4:1 or 1:32")
+    return f"{match[1]}:{match[2]}"
+
+
+def _size(value: Any) -> str:
+    match = re.fullmatch(r"\s*([1-9]\d*)\s*[xX×]\s*([1-9]\d*)\s*", str(value))
+    if not match:
+        raise ValueError("write it as WIDTHxHEIGHT, such as 80x60")
+    return f"{match[1]}x{match[2]}"
+
+
+def _convolution(layer: list[int]) -> list[int]:
+    if not 3 <= len(layer) <= 5 or min(layer[:4]) < 1 or max(layer) > 1024:
+        raise ValueError("a layer is [filters, kernel, stride], then optionally a max-pool's size and padding")
+    if len(layer) == 5 and not 0 <= layer[4] <= layer[3] // 2:
+        raise ValueError("a max-pool's padding is at most half its size")
+    return layer
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+AnyCase = BeforeValidator(_lower)
+Whole = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, BeforeValidator(_number)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Size = Annotated[str, BeforeValidator(_size)]
+Name = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
+Pair = Annotated[list[Real], Field(min_length=2, max_length=2)]
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    name: str = "custom"
+    about: str = ""
+
+    # Length
+    steps: Whole = Field(250_000, ge=1, le=10**10)
+    full_steps: Whole = Field(0, ge=0)
+    epochs: Whole = Field(10, ge=1, le=10_000)
+    players: Whole = Field(8, ge=1, le=MAX_PLAYERS)
+    chunk: Whole = Field(8, ge=1, le=1024)
+
+    # Game
+    frame_skip: Whole = Field(4, ge=1, le=350)
+    time_limit: Whole = Field(0, ge=0, le=MAX_TICS)
+    buttons: list[Name] = []
+    extra_buttons: list[Name] = []
+    opposing_buttons: bool = True
+
+    # Senses
+    resolution: Size = "160x120"
+    crop: Pair = [0.0, 1.0]
+    picture: Size = "80x60"
+    grey: bool = False
+    hud: bool = False
+    weapon: bool = True
+    flashes: bool = True
+    frame_stack: Whole = Field(1, ge=1, le=16)
+    variables: Annotated[list[Name] | Literal["declared"], AnyCase] = []
+    episode_tic: bool = False
+    last_action: Annotated[Literal["none", "one_hot", "index"], AnyCase] = "none"
+    raw_inputs: bool = False
+
+    # Training reward
+    scenario_reward: Real = 1.0
+    death_reward: Real = 0.0
+    shaping: dict[Name, Real] = {}
+    shaping_rise: dict[Name, Real] = {}
+    shaping_fall: dict[Name, Real] = {}
+    reward_ceiling: Annotated[Real | Literal["none"], AnyCase] = "none"
+    timeout_is_terminal: bool = False
+
+    # Network
+    convolutions: list[Annotated[list[Whole], AfterValidator(_convolution)]] = Field(
+        [[32, 8, 4], [64, 4, 2], [64, 3, 1]], min_length=1, max_length=16
+    )
+    centre_pixels: bool = False
+    dropout: Real = Field(0.0, ge=0, lt=1)
+    dense: Whole = Field(512, ge=0, le=8192)
+    layer_norm: bool = False
+    activation: Annotated[Literal["relu", "leaky_relu"], AnyCase] = "relu"
+    memory: Whole = Field(0, ge=0, le=4096)
+    dueling: bool = False
+    noisy: bool = False
+    head: Annotated[Literal["scalar", "categorical", "gaussian"], AnyCase] = "scalar"
+    atoms: Whole = Field(51, ge=2, le=1024)
+    support: Annotated[Pair | Literal["auto"], AnyCase] = "auto"
+
+    # Targets
+    discount: Share = 0.99
+    multi_step: Whole = Field(1, ge=1, le=1024)
+    trace: Share = 0.0
+    double_q: bool = False
+    target: Annotated[Literal["periodic", "epoch", "soft", "none"], AnyCase] = "periodic"
+    target_period: Whole = Field(1000, ge=1)
+    target_rate: Real = Field(0.02, gt=0, le=1)
+
+    # Replay
+    replay: Whole = Field(100_000, ge=1, le=10**9)
+    batch: Whole = Field(32, ge=1, le=8192)
+    sequence: Whole = Field(1, ge=1, le=1024)
+    burn_in: Whole = Field(0, ge=0, le=1024)
+    stored_state: bool = False
+    span_episodes: bool = False
+    prioritized: bool = False
+    priority_exponent: Share = 0.5
+    importance_exponent: Share = 0.4
+
+    # Learning
+    ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
+    learning_starts: Whole = Field(1000, ge=0)
+    catch_up: bool = False
+    optimizer: Annotated[Literal["adam", "rmsprop"], AnyCase] = "adam"
+    learning_rate: Real = Field(2e-4, gt=0)
+    learning_rate_decay: Share = 0.0
+    gradient_norm: Real = Field(0.0, ge=0)
+    precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
+
+    # Exploration
+    exploration: Annotated[Literal["epsilon", "boltzmann"], AnyCase] = "epsilon"
+    temperature: Real = Field(1.0, gt=0)
+    epsilon_start: Share = 1.0
+    epsilon_end: Share = 0.01
+    epsilon_from: Share = 0.0
+    epsilon_until: Share = 1.0
+    epsilon_by_epoch: bool = False
+
+    # Tests and safety
+    test_episodes: Whole = Field(10, ge=0, le=10_000)
+    test_epsilon: Share = 0.01
+    eval_episodes: Whole = Field(100, ge=1, le=100_000)
+    checkpoint_seconds: Real = Field(45.0, ge=0)
+    engine_deadline: Real = Field(10.0, ge=0.5)
+
+    @property
+    def updates_per_step(self) -> Fraction:
+        return Fraction(self.ratio.replace(":", "/"))
+
+    @property
+    def picture_size(self) -> tuple[int, int]:
+        width, height = self.picture.split("x")
+        return int(width), int(height)
+
+    @property
+    def patch(self) -> int:
+        """Frames are stored with squares of this side folded into channels, which speeds the first convolution."""
+        _, kernel, stride, *_ = self.convolutions[0]
+        return stride if kernel % stride == 0 else 1
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        width, height = self.picture_size
+        return height // self.patch, width // self.patch, self.patch**2 * (1 if self.grey else 3)
+
+    @property
+    def feature_maps(self) -> list[tuple[int, int, int]]:
+        """Height, width and channels after each convolution."""
+        width, height = self.picture_size
+        maps = []
+        for layer in self.convolutions:
+            filters, kernel, stride, pool, padding = layer + [1, 0][len(layer) - 3 :]
+            convolved = [(side - kernel) // stride + 1 for side in (height, width)]
+            height, width = ((side + 2 * padding) // pool if side > 0 else 0 for side in convolved)
+            maps.append((height, width, filters))
+        return maps
+
+    @property
+    def features(self) -> int:
+        return math.prod(self.feature_maps[-1])
+
+    @property
+    def window(self) -> int:
+        """Records of one player that one sampled sequence can touch."""
+        return self.frame_stack + self.burn_in + self.sequence
+
+    @property
+    def scaled(self) -> bool:
+        return self.steps < self.full_steps
+
+    @model_validator(mode="after")
+    def _refuse_nonsense(self) -> Self:
+        least_replay = self.players * (self.window + 2 * self.chunk)
+        for wrong, why in [
+            (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
+            (not 0 <= self.crop[0] <= self.crop[1] - 0.05 <= 0.95, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
+            (min(self.feature_maps[-1]) < 1, f"picture {self.picture} is too small for these convolutions"),
+            (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
+            (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
+            (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),
+            (self.multi_step > self.sequence, f"multi_step {self.multi_step} needs a sequence at least as long"),
+            (self.trace and self.multi_step > 1, "trace and multi_step are two kinds of return; set trace=0"),
+            (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),
+            (isinstance(self.support, list) and self.support[0] >= self.support[1], "support needs low < high"),
+            (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
+            (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
+        ]:
+            if wrong:
+                raise ValueError(why)
+        return self

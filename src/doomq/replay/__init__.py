@@ -1,0 +1,1 @@
+"""Frames stored once as bytes, sampled as sequences."""

@@ -1,0 +1,1 @@
+"""Statistics, figures and the page. Imports neither torch nor vizdoom."""

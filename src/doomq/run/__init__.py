@@ -1,0 +1,1 @@
+"""Training, evaluation, checkpoints, video, and the run folder."""

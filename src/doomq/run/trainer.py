@@ -1,0 +1,162 @@
+"""The training loop's state and its one move: a round, in which the players collect while the learner learns."""
+
+import logging
+import math
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from doomq import seeds
+from doomq.errors import RunError
+from doomq.experience import Episode, Situation
+from doomq.game.player import Rules
+from doomq.learning.learner import Learner
+from doomq.learning.support import LOOKBACK, ReturnRange
+from doomq.network.model import build_network
+from doomq.play.orders import Assignment, Harvest
+from doomq.play.pool import Pool
+from doomq.recipe import schedule
+from doomq.replay.ring import Replay
+from doomq.run.checkpoint import Checkpoint
+
+log = logging.getLogger("doomq")
+LOSS_SMOOTHING = 0.99
+
+
+@dataclass
+class Tally:
+    steps: int = 0
+    seconds: float = 0.0
+    loss: float | None = None  # moving average over updates
+    warned_of_support: bool = False
+
+
+class Trainer:
+    def __init__(self, rules: Rules, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
+        recipe = self.recipe = rules.recipe
+        self._seed, self._pool, self._shares = seed, pool, shares
+        self.learner = Learner(build_network(recipe, rules.layout, seeds.derive(seed, seeds.Stream.WEIGHTS)), device)
+        self.replay = Replay(recipe, rules.layout.inputs, math.ceil(rules.time_limit / recipe.frame_skip))
+        self.tally = Tally()
+        self.time_spent: Counter[str] = Counter()
+        self._situations = [Situation(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
+        self._returns = ReturnRange()
+
+    def play_round(self) -> list[Episode]:
+        """Collect the next chunk with the current weights, and meanwhile make the updates that earlier steps earned.
+
+        Neither side sees the other's result before the round ends, so timing cannot change the outcome.
+        """
+        recipe, tally = self.recipe, self.tally
+        started = time.perf_counter()
+        epoch_end = schedule.epoch_end(recipe, schedule.epoch_at(recipe, tally.steps) + 1)
+        count = min(recipe.players * recipe.chunk, epoch_end - tally.steps)
+        self._send_players_out(count)
+        self._learn()
+        harvests = self._wait_for_players()
+        for player, harvest in enumerate(harvests):
+            self._situations[player] = harvest.situation
+            if len(harvest.steps.records):
+                self.replay.add(player, harvest.steps)
+        tally.steps += count
+        self._follow_returns()
+        if tally.steps == epoch_end:
+            self._learn()
+            if recipe.target == "epoch":
+                self.learner.move_target()
+        tally.seconds += time.perf_counter() - started
+        return [episode for harvest in harvests for episode in harvest.episodes]
+
+    def export(self) -> Checkpoint:
+        players = {f"{n}.memory": s.memory for n, s in enumerate(self._situations)}
+        players |= {f"{n}.actions": np.array(s.actions, np.int16) for n, s in enumerate(self._situations)}
+        state: dict[str, Any] = {
+            "tally": asdict(self.tally),
+            "updates": self.learner.updates,
+            "returns": asdict(self._returns),
+            "episodes": [situation.episode for situation in self._situations],
+        }
+        return Checkpoint(state, {**self.learner.export(), "replay": self.replay.export(), "players": players})
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Everything but the frames, which `redraw` brings back."""
+        state, parts = checkpoint
+        self.tally, self._returns = Tally(**state["tally"]), ReturnRange(**state["returns"])
+        self.learner.restore(parts, state["updates"])
+        self.replay.restore(parts["replay"])
+        self._situations = [
+            Situation(parts["players"][f"{n}.memory"], episode, parts["players"][f"{n}.actions"].tolist())
+            for n, episode in enumerate(state["episodes"])
+        ]
+
+    def redraw(self, progress: Callable[[int, int], None], check: Callable[[], None]) -> None:
+        fragments = list(self.replay.fragments())
+        total, done, changed = sum(len(fragment.slots) for fragment in fragments), 0, 0
+        requests = [(fragment.seed, fragment.actions, len(fragment.slots)) for fragment in fragments]
+        for index, frames in self._pool.map("redraw", requests, check=check):
+            where = fragments[index].player, fragments[index].slots
+            self.replay.frames[where] = frames
+            changed += int((self.replay.records["checksum"][where] != [zlib.crc32(f) for f in frames]).sum())
+            done += len(frames)
+            progress(done, total)
+        if changed:
+            log.warning("%d of %d redrawn frames are not as they were, so the run will differ from here", changed, total)
+
+    def _send_players_out(self, count: int) -> None:
+        recipe, steps = self.recipe, self.tally.steps
+        assignments = [
+            # A short chunk's odd steps go round the players.
+            Assignment(player, len(range((player - steps) % recipe.players, count, recipe.players)), situation)
+            for player, situation in enumerate(self._situations)
+        ]
+        weights = self.learner.network.export()
+        for worker, share in zip(self._pool.collectors, self._shares, strict=True):
+            worker.ask("collect", weights, assignments[:share], self._seed, steps)
+            del assignments[:share]
+
+    def _wait_for_players(self) -> list[Harvest]:
+        started = time.perf_counter()
+        harvests = [harvest for worker in self._pool.collectors for harvest in worker.answer()]
+        self.time_spent["waiting"] += time.perf_counter() - started
+        return harvests
+
+    def _learn(self) -> None:
+        recipe, tally, learner = self.recipe, self.tally, self.learner
+        due = schedule.updates_due(recipe, tally.steps)
+        if learner.updates >= due or not self.replay.can_sample():
+            return
+        started = time.perf_counter()
+        rate, exponent = schedule.learning_rate(recipe, tally.steps), schedule.importance_exponent(recipe, tally.steps)
+        rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
+        losses = []
+        while learner.updates < due:
+            batch = self.replay.sample(rng, exponent)
+            lesson = learner.update(batch, rate, int(rng.integers(2**63)))
+            losses.append(lesson.loss)
+            if recipe.prioritized:
+                self.replay.set_priorities(batch.anchors, lesson.errors.nan_to_num(0, 0).cpu().numpy())
+        for loss in torch.stack(losses).tolist():
+            tally.loss = loss if tally.loss is None else LOSS_SMOOTHING * tally.loss + (1 - LOSS_SMOOTHING) * loss
+        if not math.isfinite(tally.loss or 0.0):
+            raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
+        self.time_spent["learning"] += time.perf_counter() - started
+
+    def _follow_returns(self) -> None:
+        recipe, seen = self.recipe, self._returns
+        if recipe.head == "scalar":
+            return
+        seen.observe(*self.replay.recent(LOOKBACK + 2 * recipe.chunk), recipe.discount)
+        if recipe.support == "auto":
+            self.learner.set_support(*seen.support())
+        elif not self.tally.warned_of_support and (seen.low < recipe.support[0] or seen.high > recipe.support[1]):
+            self.tally.warned_of_support = True
+            log.warning(
+                "discounted returns from %.4g to %.4g outgrow the support %g to %g, which clips them",
+                seen.low, seen.high, *recipe.support,
+            )  # fmt: skip
