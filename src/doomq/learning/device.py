@@ -14,6 +14,10 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def device_name_of(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
 def uses_bf16(precision: str, device: torch.device) -> bool:
     """Without instructions for it, bf16 is several times slower than fp32."""
     if precision != "auto":

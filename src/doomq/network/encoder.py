@@ -20,22 +20,47 @@ class Encoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Bytes [N, stack, h, w, c] to features [N, F]."""
-        x = frames.movedim(1, 3).flatten(3).float().permute(0, 3, 1, 2)
-        for depth, (layer, shape) in enumerate(zip(self._layers, self._recipe.convolutions, strict=True)):
-            x = layer(x) if depth else self._first(layer, x)
+        recipe = self._recipe
+        x = _as_float(frames.movedim(1, 3).flatten(3))
+        for depth, (layer, shape) in enumerate(zip(self._layers, recipe.convolutions, strict=True)):
+            weight: Tensor = layer.weight
+            bias: Tensor | None = layer.bias
+            stride = shape[2]
+            if depth == 0:
+                weight, bias = self._fold(layer)
+                stride //= recipe.patch
+            x = _convolve(x, weight, bias, stride)
             if len(shape) > 3:
                 # Pooling before the ReLU gives the same result on far fewer numbers.
-                x = F.max_pool2d(x, shape[3], padding=shape[4] if len(shape) > 4 else 0)
-            x = torch.relu_(x)
-        return x.permute(0, 2, 3, 1).flatten(1)
+                padding = shape[4] if len(shape) > 4 else 0
+                x = F.max_pool2d(x.permute(0, 3, 1, 2), shape[3], padding=padding).permute(0, 2, 3, 1)
+            x = x.relu()
+        return x.flatten(1)
 
-    def _first(self, layer: nn.Conv2d, x: Tensor) -> Tensor:
-        """Fold the kernel as the frames are folded, and scale it in place of the many more pixels."""
+    def _fold(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
+        """Fold the first kernel as the frames are folded, and scale it in place of the many more pixels."""
         recipe, patch = self._recipe, self._recipe.patch
-        filters, kernel, stride = recipe.convolutions[0][:3]
-        side = kernel // patch
+        filters, side = layer.out_channels, layer.kernel_size[0] // patch
         weight = layer.weight.view(filters, recipe.frame_stack, self._colours, side, patch, side, patch)
         weight = weight.permute(0, 3, 5, 1, 4, 6, 2).reshape(filters, side, side, -1).permute(0, 3, 1, 2)
-        if recipe.centre_pixels:
-            return F.conv2d(x.sub_(64), weight / 32, layer.bias, stride // patch)
-        return F.conv2d(x, weight / 255, layer.bias, stride // patch)
+        assert layer.bias is not None
+        if recipe.centre_pixels:  # as (pixel - 64) / 32: Doom is dark
+            return weight / 32, layer.bias - 2 * weight.sum((1, 2, 3))
+        return weight / 255, layer.bias
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
+    """A convolution from [N, H, W, C] to [N, h, w, filters]."""
+    if weight.shape[2] != stride:
+        return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, stride).permute(0, 2, 3, 1)
+    # Windows that do not overlap make one matrix product, which is much faster on few channels.
+    if stride > 1:
+        rows, columns = x.shape[1] // stride, x.shape[2] // stride
+        x = x[:, : rows * stride, : columns * stride].reshape(len(x), rows, stride, columns, -1)
+        x = x.transpose(2, 3).flatten(3)
+    return F.linear(x, weight.permute(0, 2, 3, 1).flatten(1), bias)
+
+
+def _as_float(frames: Tensor) -> Tensor:
+    # NumPy's conversion is vectorised; torch's, on the CPU, is not.
+    return torch.from_numpy(frames.numpy().astype("f4", order="C")) if frames.is_cpu else frames.float()

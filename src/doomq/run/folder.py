@@ -86,8 +86,8 @@ class RunFolder:
     def write_recipe(self, recipe: Recipe) -> None:
         write_atomically(self.path / "recipe.toml", to_toml(recipe).encode())
 
-    def scenario_source(self) -> str | Path:
-        scenario = self.info()["scenario"]
+    def scenario_source(self, origin: dict[str, Any]) -> str | Path:
+        scenario = origin["scenario"]
         return scenario["name"] if scenario["bundled"] else self.scenario_copy / f"{Path(scenario['name']).name}.cfg"
 
     def read_metrics(self) -> list[dict[str, Any]]:

@@ -1,0 +1,205 @@
+"""Arguments in, library calls out. Each command imports what it needs, so that --help is instant."""
+
+import json
+import logging
+import os
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from doomq.errors import InputError, RunError
+from doomq.run.interrupts import Interrupted
+
+if TYPE_CHECKING:
+    from doomq.run.train import Run
+
+app = typer.Typer(
+    help="Train agents to play Doom from the screen, by deep Q-learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+AgentName = Annotated[str, typer.Argument(help="A run's folder, or a shipped agent's name.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would run, and write nothing.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
+Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
+
+
+@app.command()
+def train(
+    scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or the path of a .cfg.")],
+    recipe: Annotated[str, typer.Option(help="A recipe's name, or the path of a .toml.")] = "fast",
+    overrides: Overrides = None,
+    steps: Steps = None,
+    minutes: Annotated[float | None, typer.Option(help="Choose the steps to take about this long.")] = None,
+    seed: Annotated[int, typer.Option(help="The same seed, steps and machine give the same weights.")] = 0,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    out: Annotated[Path | None, typer.Option(help="The run's folder; by default a new one under runs/.")] = None,
+    report: Annotated[bool, typer.Option(help="Leave a video and a report in the folder.")] = True,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Train an agent, then score it."""
+    from doomq.recipe.loading import parse_overrides, to_toml
+    from doomq.run import train as runs
+    from doomq.run.plan import describe
+
+    settings = parse_overrides(overrides or [])
+    if dry_run:
+        rules = runs.prepare(scenario, recipe, settings, steps, minutes, seed, device)
+        if minutes:
+            raise InputError("--minutes takes a measurement, which --dry-run does not; use --steps")
+        plan = describe(rules)
+        figures = "".join(f"# {name}: {value:,}\n" for name, value in plan.items() if type(value) is int)
+        return _show(as_json, plan, f"{to_toml(rules.recipe)}\n{figures}".strip())
+    run = runs.train(
+        scenario, recipe=recipe, settings=settings, steps=steps, minutes=minutes,
+        seed=seed, device=device, out=out, report=report,
+    )  # fmt: skip
+    _show_run(as_json, run)
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, typer.Argument(help="The run's folder.")],
+    steps: Steps = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu or cuda; by default as before.")] = None,
+    report: Annotated[bool, typer.Option(help="Leave a video and a report in the folder.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Carry on with a stopped run, or extend a finished one."""
+    from doomq.run import train as runs
+
+    _show_run(as_json, runs.resume(run, steps=steps, device=device, report=report))
+
+
+@app.command("eval")
+def evaluate(
+    agent: AgentName,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 100,
+    seed: Annotated[int, typer.Option(help="The first episode's seed; the others count up.")] = 0,
+    scenario: Annotated[str | None, typer.Option(help="Play this one instead of the agent's own.")] = None,
+    tics: Annotated[int | None, typer.Option(help="Another time limit.")] = None,
+    epsilon: Annotated[float | None, typer.Option(help="The chance of a random action.")] = None,
+    dropout: Annotated[bool, typer.Option("--dropout", help="Leave dropout on.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score an agent on the scenario's own reward."""
+    from doomq.run.evaluate import evaluate
+
+    result = evaluate(agent, episodes=episodes, seed=seed, scenario=scenario, tics=tics, epsilon=epsilon, dropout=dropout)
+    _show(as_json, result, _score(result))
+
+
+@app.command()
+def watch(
+    agent: AgentName,
+    seed: Annotated[int, typer.Option(help="The episode's seed, as in eval.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="An .mp4 or .gif; by default AGENT-seedS.mp4.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a video of an episode, with the agent's action values beside it."""
+    from doomq.run.evaluate import watch
+
+    result = watch(agent, seed, out or Path(f"{Path(agent).resolve().name}-seed{seed}.mp4"))
+    _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")
+
+
+@app.command()
+def sweep(
+    study: Annotated[str, typer.Argument(help="A bundled study's name, or the path of a .toml.")],
+    out: Annotated[Path | None, typer.Option(help="The study's folder; by default studies/NAME.")] = None,
+    overrides: Overrides = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Pick cells; repeat for more.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Runs at a time; by default as cores and memory allow.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Run a grid of settings and seeds. Run it again to finish or grow it."""
+    from doomq.study.sweep import sweep, table
+
+    result = sweep(study, out, overrides or [], only or [], jobs, ray, dry_run)
+    _show(as_json, result, table(result))
+    if not dry_run and (failed := sum(run["status"] != "finished" for run in result["runs"])):
+        raise RunError(f"{failed} of {len(result['runs'])} runs failed")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, studies, or folders of them.")],
+    out: Annotated[Path | None, typer.Option(help="The page; by default report.html in a lone DIR, or here.")] = None,
+) -> None:
+    """Write one self-contained page, with its tables as CSV and its figures as SVG."""
+    from doomq.report.page import write_report
+
+    page = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
+    write_report(folders, page)
+    print(page)
+
+
+@app.command("list")
+def list_names(as_json: Json = False) -> None:
+    """List the bundled scenarios, recipes, agents and studies."""
+    from doomq import bundled
+    from doomq.recipe.loading import load_recipe, named_recipes
+
+    names = {
+        "scenarios": list(bundled.bundled_scenarios()),
+        "recipes": named_recipes(),
+        "agents": list(bundled.shipped_agents()),
+        "studies": list(bundled.bundled_studies()),
+    }
+    described = [f"{name:10} {load_recipe(name, None).about}" for name in named_recipes()]
+    text = "\n\n".join("\n  ".join([kind, *lines]) for kind, lines in {**names, "recipes": described}.items())
+    _show(as_json, names, text)
+
+
+def _score(result: dict[str, Any]) -> str:
+    mean, std = result["mean"], result["std"]
+    parts = [f"{name.replace('_', ' ')} {mean[name]:.5g} ± {std[name]:.3g}" for name in mean if name != "shots"]
+    if result["kills_per_shot"] is not None:
+        parts.append(f"kills per shot {result['kills_per_shot']:.2f}")
+    return f"{', '.join(parts)} (episodes: {len(result['episodes'])})"
+
+
+def _show_run(as_json: bool, run: "Run") -> None:
+    text = f"{run.run}: {run.steps:,} steps and {run.updates:,} updates in {run.seconds:.0f} s\n{_score(run.eval)}"
+    _show(as_json, asdict(run) | {"run": str(run.run)}, text)
+
+
+def _show(as_json: bool, content: dict[str, Any], text: str) -> None:
+    print(json.dumps(content) if as_json else text)
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise Interrupted(number)
+
+
+def main() -> None:
+    # Idle OpenMP threads otherwise spin for milliseconds, on cores that engines or another run could use.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("doomq").addHandler(handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app(prog_name="doomq")
+    except SystemExit as exit:
+        # Typer turns any KeyboardInterrupt into a silent exit, and ours has something to say.
+        stop = exit.__context__ and exit.__context__.__context__
+        if not isinstance(stop, Interrupted):
+            raise
+        print(str(stop) or "stopped", file=sys.stderr)
+        sys.exit(128 + stop.number)
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,50 @@
+"""Progress on stderr: a live bar on a terminal, and a plain line now and then elsewhere."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+
+PLAIN_SECONDS = 10
+
+
+def clock(seconds: float) -> str:
+    hours, rest = divmod(round(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
+class Progress:
+    def __init__(self, visible: bool) -> None:
+        self._console = Console(stderr=True, quiet=not visible, markup=False, highlight=False, emoji=False)
+        self._live = visible and self._console.is_terminal
+        self._bar = Bar(
+            BarColumn(16),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._next_line = 0.0
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def show(self, done: int, total: int, text: str) -> None:
+        if self._live:
+            self._bar.update(self._task, completed=done, total=total, description=text)
+        elif time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + PLAIN_SECONDS
+            self.say(text)
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
