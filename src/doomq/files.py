@@ -1,6 +1,7 @@
 """Reading the files that people type, and writing ours so that a crash leaves the old or the new one."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -46,3 +47,12 @@ def write_atomically(path: Path, content: bytes) -> None:
 def canonical(name: str) -> str:
     """A name without the differences that do not matter: letter case, hyphens and outer spaces."""
     return name.strip().lower().replace("-", "_")
+
+
+def place(path: Path | None, key: str) -> str:
+    """`file, line N: ` for a message about this key."""
+    if path is None:
+        return ""
+    mention = re.compile(rf"^[^#=]*\b{re.escape(key)}\b", re.IGNORECASE)
+    lines = [number for number, line in enumerate(read_text(path).splitlines(), 1) if mention.match(line)]
+    return f"{path}, line {lines[0]}: " if lines else f"{path}: "

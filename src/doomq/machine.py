@@ -4,10 +4,12 @@ import contextlib
 import ctypes
 import os
 import platform
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import psutil
+from filelock import FileLock, Timeout
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -32,6 +34,27 @@ def pinned(cores: Iterable[int]) -> Iterator[None]:
         yield
     finally:
         pin(before)
+
+
+@contextlib.contextmanager
+def claimed_cores(count: int) -> Iterator[None]:
+    """Run on cores that no other claimant on this machine holds. Ray counts CPUs, but does not say which are whose."""
+    cores, mine = allowed_cores(), []
+    with contextlib.ExitStack() as claims:
+        for core in cores:
+            lock = FileLock(Path(tempfile.gettempdir(), f"doomq-{os.getuid()}-core-{core}.lock"), timeout=0)
+            with contextlib.suppress(Timeout):
+                if len(mine) < count:
+                    claims.enter_context(lock)
+                    mine.append(core)
+        with pinned(mine or cores[:count]):
+            yield
+
+
+def never_preempt_on_wake() -> None:
+    """For this thread and its children. A woken engine otherwise cuts in while its waker still holds their lock."""
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def memory_limit(root: Path = Path("/")) -> int:

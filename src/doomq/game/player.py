@@ -1,5 +1,6 @@
 """Episodes on one engine, which is replaced and brought back to the same moment if it fails."""
 
+import contextlib
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Player:
         self.senses = Senses(rules.recipe, rules.layout)
         self.state: GameState
         self.seed = -1
+        self._pressed: float | None = None
         self.actions: list[int] = []
         self.over = self.terminal = False
         self.engine = Engine(self._new_game, rules.recipe.engine_deadline)
@@ -52,6 +54,14 @@ class Player:
             self._recover(seed, [])
         for action in actions:
             self.step(action)
+
+    def press(self, action: int) -> None:
+        """Optionally, the engine's half of the next `step` ahead of time.
+
+        Switching to an engine leaves the caches cold, so a batch runs faster with all its switches together.
+        """
+        with contextlib.suppress(*ENGINE_FAILURES):  # `step` meets the failure again
+            self._pressed = self._press(action)
 
     def step(self, action: int) -> float:
         """Act, and return the training reward."""
@@ -104,13 +114,18 @@ class Player:
         self._score, self._readings, self._tic = Score(), self._read(), game.get_episode_time()
         self.senses.observe(state, None)
 
-    def _step(self, action: int) -> float:
-        game, rules = self.engine.game, self._rules
+    def _tics(self) -> int:
+        return min(self._rules.recipe.frame_skip, self._rules.time_limit - self._score.tics)
+
+    def _press(self, action: int) -> float:
         if self.over:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
-        tics = min(rules.recipe.frame_skip, rules.time_limit - self._score.tics)
         with self.engine.watched():
-            reward = game.make_action(rules.layout.actions[action], tics)
+            return self.engine.game.make_action(self._rules.layout.actions[action], self._tics())
+
+    def _step(self, action: int) -> float:
+        game, rules, tics = self.engine.game, self._rules, self._tics()
+        reward, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
         finished, died = game.is_episode_finished(), game.is_player_dead()
         before, self._readings = self._readings, self._read()
         if finished:

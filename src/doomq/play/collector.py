@@ -107,6 +107,8 @@ def collect(
             actions = boltzmann(values, recipe.temperature, rng)
         else:
             actions = epsilon_greedy(values, epsilon, rng)
+        for seat, action in zip(playing, actions.tolist(), strict=True):
+            seat.player.press(action)
         for seat, action, remembered in zip(playing, actions.tolist(), memory, strict=True):
             seat.step(action, remembered)
     record_type = replay_records(recipe, len(players[0].senses.inputs[-1]))

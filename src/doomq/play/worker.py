@@ -13,7 +13,7 @@ from typing import Any
 from doomq.errors import RunError
 from doomq.game.engine import start_watchdog
 from doomq.game.player import Player, Rules
-from doomq.machine import keep_freed_memory, pin
+from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.play import lifeline
 from doomq.play.channel import Channel
 
@@ -59,6 +59,7 @@ def main() -> None:
     try:
         (scratch / "_vizdoom").mkdir()  # engines that start together race to make it
         keep_freed_memory()
+        never_preempt_on_wake()
         start_watchdog()
         connection = socket.socket(fileno=int(sys.argv[1]))
         connection.set_inheritable(False)

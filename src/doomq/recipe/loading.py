@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from doomq.bundled import bundled_scenarios
 from doomq.errors import InputError, unknown
-from doomq.files import canonical, read_text, read_toml
+from doomq.files import canonical, place, read_toml
 from doomq.recipe.settings import Recipe
 
 NAMED = Path(__file__).parent / "named"
@@ -45,10 +45,10 @@ def load_recipe(source: str | Path, scenario: str | None, overrides: Mapping[str
             name, _, entry = key.partition(".")
             name = canonical(name)
             if name not in Recipe.model_fields:
-                raise InputError(f"{_place(path, key)}{unknown('setting', key, Recipe.model_fields)}")
+                raise InputError(f"{place(path, key)}{unknown('setting', key, Recipe.model_fields)}")
             if entry:
                 if not isinstance(settings.get(name, Recipe.model_fields[name].default), dict):
-                    raise InputError(f"{_place(path, key)}{name} has no entries, so {key} cannot be set")
+                    raise InputError(f"{place(path, key)}{name} has no entries, so {key} cannot be set")
                 value = {**settings.get(name, {}), entry.strip().upper(): value}
             settings[name], origins[name] = value, path
     return validate(settings, origins)
@@ -59,13 +59,13 @@ def validate(settings: Mapping[str, Any], origins: Mapping[str, Path | None] | N
         return Recipe.model_validate(settings)
     except ValidationError as error:
         problems = error.errors()
-        place = problems[0]["loc"][:1]
-        why = " or ".join(dict.fromkeys(p["msg"] for p in problems if p["loc"][:1] == place))
+        where = problems[0]["loc"][:1]
+        why = " or ".join(dict.fromkeys(p["msg"] for p in problems if p["loc"][:1] == where))
         why = why.replace("Value error, ", "").replace("Input should", "should")
-        if not place:
+        if not where:
             raise InputError(why) from None
-        name = str(place[0])
-        raise InputError(f"{_place((origins or {}).get(name), name)}{name} = {settings[name]!r}: {why}") from None
+        name = str(where[0])
+        raise InputError(f"{place((origins or {}).get(name), name)}{name} = {settings[name]!r}: {why}") from None
 
 
 def to_toml(recipe: Recipe) -> str:
@@ -90,27 +90,18 @@ def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[tu
     base = own.pop(keys.get("base", ""), None)
     sections = own.pop(keys.get("scenarios", ""), {})
     if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
-        raise InputError(f"{_place(path, 'scenarios')}write a scenario's settings under [scenarios.NAME]")
+        raise InputError(f"{place(path, 'scenarios')}write a scenario's settings under [scenarios.NAME]")
     layers = []
     if base is not None:
         try:
             found = _find(str(base), path.parent)
         except InputError as error:
-            raise InputError(f"{_place(path, 'base')}{error}") from None
+            raise InputError(f"{place(path, 'base')}{error}") from None
         layers = _layers(found, scenario, (*seen, path.resolve()))
     layers.append((path, {"name": path.stem, **own}))
     for name, section in sections.items():
         if canonical(name) not in bundled_scenarios():
-            raise InputError(f"{_place(path, name)}{unknown('scenario', name, bundled_scenarios())}")
+            raise InputError(f"{place(path, name)}{unknown('scenario', name, bundled_scenarios())}")
         if canonical(name) == scenario:
             layers.append((path, section))
     return layers
-
-
-def _place(path: Path | None, key: str) -> str:
-    """`file, line N: ` for a message about this key."""
-    if path is None:
-        return ""
-    mention = re.compile(rf"^[^#=]*\b{re.escape(key)}\b", re.IGNORECASE)
-    lines = [number for number, line in enumerate(read_text(path).splitlines(), 1) if mention.match(line)]
-    return f"{path}, line {lines[0]}: " if lines else f"{path}: "

@@ -109,7 +109,7 @@ def create_run(folder: RunFolder, rules: Rules, seed: int, device: str) -> None:
         rules.scenario.copy_to(folder.scenario_copy)
     folder.write_recipe(rules.recipe)
     identity = {"format": FORMAT, "seed": seed, "device": device, **provenance(rules.scenario)}
-    folder.write_info({**identity, "status": "running", "steps": 0, "updates": 0, "seconds": 0.0})
+    folder.write_info({**identity, "status": "pending", "steps": 0, "updates": 0, "seconds": 0.0, "tests": {}})
 
 
 def open_rules(folder: RunFolder) -> Rules:

@@ -1,0 +1,155 @@
+"""The report's figures, as SVG."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from doomq.report import scores
+from doomq.report.results import Group, Result, show
+from doomq.report.statistics import interval, smooth
+
+MOST_CURVES = 10
+POINTS = 120
+_STYLE = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "svg.fonttype": "none",
+    "svg.hashsalt": "doomq",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+
+class Plot(NamedTuple):
+    name: str
+    caption: str
+    svg: bytes
+
+
+def scenario_figures(scenario: str, groups: list[Group]) -> list[Plot]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        return [plot for plot in _figures(scenario, groups) if plot]
+
+
+def curves_shown(groups: list[Group]) -> list[Group]:
+    """All of them if they are few; else each ratio's best, or else the best overall."""
+    if len(groups) > MOST_CURVES and len({group.settings["ratio"] for group in groups}) > 1:
+        groups = scores.best_per_ratio(groups)
+    return groups if len(groups) <= MOST_CURVES else sorted(groups, key=scores.standing)[-MOST_CURVES:]
+
+
+def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
+    measure = scores.measure_of(scenario)
+    label = f"test {measure.replace('_', ' ')}"
+    shown = curves_shown(groups)
+    colours = {id(group): f"C{number}" for number, group in enumerate(shown)}
+
+    def tests(x: Callable[[Result, dict], float]) -> Callable[[Result], Curve]:
+        return lambda run: ([x(run, t) for t in run.rows["test"]], [t["mean"][measure] for t in run.rows["test"]])
+
+    def plot(name: str, caption: str, axes: tuple[str, str], curve: Callable[[Result], Curve], **how: bool) -> Plot | None:
+        chosen = [g for g in shown if name[:4] != "loss" or (g.settings["head"] == "scalar") == (name == "loss-squared")]
+        return _curves(name, caption, axes, [(group, colours[id(group)]) for group in chosen], curve, **how)
+
+    yield _heat_map(groups, measure)
+    by_steps, band = tests(lambda _, test: test["steps"]), "Mean over seeds, with a 95% bootstrap band."
+    yield plot("tests-smoothed", "Tests: raw faded, smoothed (0.8) over it.", ("steps", label), by_steps, smoothed=True)
+    yield plot("tests-by-steps", f"Tests by steps. {band}", ("steps", label), by_steps, banded=True)
+    by_tics = tests(lambda run, test: test["steps"] * run.settings["frame_skip"])
+    yield plot("tests-by-tics", f"Tests by game time. {band}", ("tics", label), by_tics, banded=True)
+    by_time = tests(lambda _, test: test["seconds"])
+    yield plot("tests-by-time", f"Tests by training time. {band}", ("seconds", label), by_time, banded=True)
+    yield plot("training-return", "Return of training episodes, binned.", ("steps", "return"), _training_returns)
+    for name, kind in [("loss-squared", "squared error"), ("loss-cross-entropy", "cross-entropy")]:
+        yield plot(name, "Loss, smoothed (0.99) over updates.", ("updates", kind), _losses)
+
+
+def _training_returns(run: Result) -> Curve:
+    points = np.array([(row["steps"], row["return"]) for row in run.rows["episode"]]).reshape(-1, 2)
+    bins = np.array_split(points, max(1, min(POINTS, len(points) // 8)))
+    means = np.array([part.mean(0) for part in bins if len(part)]).reshape(-1, 2)
+    return means[:, 0].tolist(), means[:, 1].tolist()
+
+
+def _losses(run: Result) -> Curve:
+    rows = [row for row in run.rows["progress"] if row["loss"] is not None]
+    return [row["updates"] for row in rows], [row["loss"] for row in rows]
+
+
+def _curves(
+    name: str,
+    caption: str,
+    labels: tuple[str, str],
+    groups: list[tuple[Group, str]],
+    curve: Callable[[Result], Curve],
+    smoothed: bool = False,
+    banded: bool = False,
+) -> Plot | None:
+    figure, axes = _canvas(*labels, height=3.2 + 0.17 * len(groups))
+    lines, names = [], []
+    for group, colour in groups:
+        curves = [(x, y) for x, y in map(curve, group.runs) if len(x)]
+        if not curves:
+            continue
+        # Only as far as every seed has come, so that each point averages the same seeds.
+        x = min((x for x, _ in curves), key=lambda x: x[-1])
+        seeds = np.array([np.interp(x, *one) for one in curves])
+        mean = seeds.mean(0).tolist()
+        if smoothed:
+            axes.plot(x, mean, color=colour, alpha=0.25, linewidth=1)
+        lines += axes.plot(x, smooth(mean) if smoothed else mean, color=colour, marker="o" * (len(x) < 8), markersize=3)
+        names.append(f"{group.label[:70]} (seeds: {len(curves)})")
+        if banded and (band := interval(seeds)):
+            axes.fill_between(x, *band, color=colour, alpha=0.15, linewidth=0)
+    if not lines:
+        return None
+    axes.grid(alpha=0.2)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    figure.legend(lines, names, loc="outside lower left", frameon=False, fontsize=8)
+    return Plot(name, caption, _svg(figure))
+
+
+def _heat_map(groups: list[Group], measure: str) -> Plot | None:
+    by_k = all("k" in group.runs[0].cell for group in groups)
+    cells = {
+        (group.settings["ratio"], group.runs[0].cell["k"] if by_k else group.settings["learning_rate"]): group
+        for group in groups
+    }
+    ratios, rates = list(dict.fromkeys(ratio for ratio, _ in cells)), sorted({rate for _, rate in cells})
+    if len(cells) < len(groups) or min(len(ratios), len(rates)) < 2:
+        return None
+    grid = np.full((len(rates), len(ratios)), np.nan)
+    for (ratio, rate), group in cells.items():
+        grid[rates.index(rate), ratios.index(ratio)] = scores.standing(group)
+    known = np.isfinite(grid)
+    if not known.any():
+        return None
+    figure, axes = _canvas("ratio (updates : steps)", "k (rate × 2^k)" if by_k else "learning rate", height=4)
+    mesh = axes.pcolormesh(np.ma.masked_invalid(grid), cmap="viridis")
+    for row, column in np.argwhere(known):
+        colour = "black" if mesh.norm(grid[row, column]) > 0.6 else "white"
+        text = f"{grid[row, column]:.3g}\nn={len(cells[ratios[column], rates[row]].finished)}"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, fontsize=8)
+    axes.set_xticks(np.arange(len(ratios)) + 0.5, ratios)
+    axes.set_yticks(np.arange(len(rates)) + 0.5, [show(rate) for rate in rates])
+    kind = "Run score" if scores.uses_run_score(groups[0]) else "Final evaluation"
+    return Plot("heat-map", f"{kind} ({measure.replace('_', ' ')}), mean over n seeds.", _svg(figure))
+
+
+def _canvas(x: str, y: str, height: float) -> tuple[Figure, Axes]:
+    figure = Figure((5.6, height), layout="constrained")
+    return figure, figure.add_subplot(xlabel=x, ylabel=y)
+
+
+def _svg(figure: Figure) -> bytes:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()

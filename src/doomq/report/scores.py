@@ -1,0 +1,45 @@
+"""Which number stands for a run or a group."""
+
+import math
+from statistics import fmean
+
+from doomq.report.results import Group, Result
+from doomq.report.statistics import run_score
+
+_MEASURES = {"defend_the_center": "kills", "health_gathering_supreme": "mean_health"}
+
+
+def measure_of(scenario: str) -> str:
+    """What the papers report for this scenario."""
+    return _MEASURES.get(scenario, "return")
+
+
+def final_scores(group: Group, measure: str) -> list[float]:
+    return [run.info["eval"]["mean"][measure] for run in group.finished]
+
+
+def run_scores(group: Group, measure: str) -> list[float]:
+    return [run_score([t["mean"][measure] for t in run.rows["test"]]) for run in group.finished if run.rows["test"]]
+
+
+def standing(group: Group) -> float:
+    """For ranking: the run score where the second paper uses it, and otherwise the final evaluation."""
+    scores = (run_scores if uses_run_score(group) else final_scores)(group, measure_of(group.runs[0].scenario))
+    return fmean(scores) if scores else -math.inf
+
+
+def uses_run_score(group: Group) -> bool:
+    return bool(group.settings["name"] == "aitchison")
+
+
+def best_per_ratio(groups: list[Group]) -> list[Group]:
+    ratios = dict.fromkeys(group.settings["ratio"] for group in groups)
+    return [max((group for group in groups if group.settings["ratio"] == ratio), key=standing) for ratio in ratios]
+
+
+def evaluation_under(run: Result, tics: int | None, dropout: bool) -> dict | None:
+    """The run's evaluation under these conditions, if it had one."""
+    if tics is None and not dropout:
+        return run.info.get("eval")
+    wanted = {"tics": tics, "dropout": dropout, "epsilon": None}
+    return next((test for test in run.info.get("tests", {}).values() if test["options"] == wanted), None)

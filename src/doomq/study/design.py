@@ -1,0 +1,164 @@
+"""A study's file, and the runs that it asks for."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from doomq.bundled import bundled_scenarios, bundled_studies
+from doomq.errors import InputError, unknown
+from doomq.files import canonical, place, read_toml
+from doomq.game.player import Rules
+from doomq.game.scenario import Scenario, load_scenario
+from doomq.recipe.loading import load_recipe, named_recipes
+from doomq.recipe.settings import MAX_TICS, Recipe
+from doomq.run.plan import plan_run
+from doomq.study.naming import run_name
+
+MAX_RUNS = 10_000
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class ExtraTest(_Strict):
+    """A further evaluation of each finished run that it applies to."""
+
+    scenarios: list[str] = []
+    dropout: bool = False
+    tics: int | None = Field(None, ge=1, le=MAX_TICS)
+    epsilon: float | None = Field(None, ge=0, le=1)
+
+
+class RateRule(_Strict):
+    """learning_rate = rate × (steps per update ÷ those of `ratio`) × 2^k."""
+
+    rate: float = Field(gt=0)
+    ratio: str = "1:1"
+
+
+class Study(_Strict):
+    about: str = ""
+    scenarios: list[str] = Field(min_length=1)
+    recipes: list[str] = Field(["fast"], min_length=1)
+    seeds: list[int] = Field([0], min_length=1)
+    settings: dict[str, Any] = {}
+    grid: dict[str, list[Any]] = {}
+    cells: list[dict[str, Any]] = []
+    rate_follows_ratio: RateRule | None = None
+    tests: dict[str, ExtraTest] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # of its folder; it depends on the cell alone, so a study can grow
+    cell: dict[str, Any]
+    seed: int
+    rules: Rules
+    tests: dict[str, dict[str, Any]]
+    device: str = "auto"
+
+
+def find_study(source: str) -> Path:
+    path = bundled_studies().get(canonical(source)) or Path(source).expanduser()
+    if not path.is_file() and not canonical(source).endswith(".toml"):
+        raise unknown("study", source, bundled_studies())
+    return path
+
+
+def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
+    """An override replaces one of the study's own keys, or else fixes a setting for every run."""
+    table = {canonical(key): value for key, value in read_toml(path).items()}
+    for key, value in overrides.items():
+        if canonical(key) in ("scenarios", "recipes", "seeds"):
+            table[canonical(key)] = value if isinstance(value, list) else [value]
+    for key in table.keys() - Study.model_fields.keys():
+        raise InputError(f"{place(path, key)}{unknown('study key', key, Study.model_fields)}")
+    try:
+        study = Study.model_validate(table)
+    except ValidationError as error:
+        where, why = error.errors()[0]["loc"], error.errors()[0]["msg"]
+        raise InputError(f"{place(path, str(where[0]))}{'.'.join(map(str, where))}: {why}") from None
+    study.settings, study.grid = _canonical(study.settings), _canonical(study.grid)
+    study.cells = [_canonical(cell) for cell in study.cells]
+    for key, value in _canonical(overrides).items():
+        if key in study.grid or any(key in cell for cell in study.cells):
+            study.grid = study.grid | {key: [value]} if key in study.grid else study.grid
+            study.cells = [cell for cell in study.cells if cell.get(key, value) == value]
+        elif key not in Study.model_fields:
+            study.settings[key] = value
+    return study
+
+
+def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[Job]:
+    """Every run of the grid, validated. `only` keeps those with one of the listed values for each key."""
+    for key in (key for key, values in study.grid.items() if not values):
+        raise InputError(f"{place(path, key)}the grid has no values for {key}")
+    size = (math.prod(map(len, study.grid.values())) + len(study.cells)) * len(study.seeds)
+    if (size := size * len(study.scenarios) * len(study.recipes)) > MAX_RUNS:
+        raise InputError(f"{path}: {size:,} runs are over the limit of {MAX_RUNS:,}")
+    points = [dict(zip(study.grid, values, strict=True)) for values in itertools.product(*study.grid.values())]
+    points = study.cells if study.cells and not study.grid else points + study.cells
+    jobs: dict[str, Job] = {}
+    try:
+        scenarios = {name: load_scenario(_beside(path, name, bundled_scenarios())) for name in study.scenarios}
+        for name in (name for test in study.tests.values() for name in test.scenarios):
+            load_scenario(_beside(path, name, bundled_scenarios()))
+        for seed, scenario, recipe, point in itertools.product(study.seeds, scenarios, study.recipes, points):
+            job = _job(study, scenarios[scenario], _beside(path, recipe, named_recipes()), point, seed)
+            if jobs.setdefault(job.name, job).rules != job.rules:
+                raise InputError(f"two scenarios or recipes share a name, so two runs would both be {job.name}")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return _pick(list(jobs.values()), _canonical(only))
+
+
+def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], seed: int) -> Job:
+    settings = study.settings | point
+    if rule := study.rate_follows_ratio:
+        k = settings.pop("k", 0)
+        if not isinstance(k, int | float) or not abs(k) <= 64:
+            raise InputError(f"k must be a number from -64 to 64, not {k!r}")
+        if "learning_rate" in settings:
+            raise InputError("learning_rate is set, and so is rate_follows_ratio; vary k instead")
+        own, reference = (load_recipe(recipe, scenario.bundled_name, s) for s in (settings, {"ratio": rule.ratio}))
+        settings["learning_rate"] = rule.rate * float(reference.updates_per_step / own.updates_per_step) * 2**k
+    rules = plan_run(scenario, recipe, settings, seed, "auto")
+    resolved = {key: getattr(rules.recipe, key) if key in Recipe.model_fields else v for key, v in point.items()}
+    cell = {"scenario": scenario.name, "recipe": rules.recipe.name, **resolved}
+    tests = {
+        name: test.model_dump(exclude={"scenarios"})
+        for name, test in study.tests.items()
+        if (rules.recipe.dropout or not test.dropout)
+        and (not test.scenarios or canonical(scenario.name) in (canonical(Path(s).stem) for s in test.scenarios))
+    }
+    return Job(run_name(cell, seed), cell, seed, rules, tests)
+
+
+def _pick(jobs: list[Job], only: Mapping[str, list[Any]]) -> list[Job]:
+    def spelling(value: Any) -> Any:
+        return canonical(value) if isinstance(value, str) else value
+
+    for key, values in only.items():
+        described = [(job, {**job.cell, "seed": job.seed}) for job in jobs]
+        if key not in (keys := {key for _, cell in described for key in cell}):
+            raise unknown("key for --only", key, keys)
+        jobs = [job for job, cell in described if spelling(cell.get(key)) in map(spelling, values)]
+        if not jobs:
+            raise unknown(f"value for --only {key}", str(values[0]), {str(cell.get(key)) for _, cell in described})
+    return jobs
+
+
+def _beside(study: Path, name: str, known: Any) -> str:
+    """A bundled name as it is; a file's path from the study's folder."""
+    file = study.parent / Path(name).expanduser()
+    return str(file) if canonical(name) not in known and (file.suffix or file.is_file()) else name
+
+
+def _canonical(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {canonical(key): value for key, value in table.items()}

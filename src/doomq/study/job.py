@@ -1,0 +1,55 @@
+"""One run of a study, taken from wherever it stands to its end, extra tests included."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from doomq.errors import InputError, RunError
+from doomq.run.evaluate import evaluate
+from doomq.run.folder import RunFolder
+from doomq.run.plan import check_memory
+from doomq.run.train import carry_on, create_run, open_rules
+from doomq.study.design import Job
+
+
+def status(job: Job, folder: RunFolder) -> str:
+    if not folder.exists():
+        return "pending"
+    try:
+        info = folder.info()
+    except InputError:
+        return "failed"
+    if info["status"] == "finished" and missing_tests(job, info):
+        return "interrupted"
+    return str(info["status"])
+
+
+def missing_tests(job: Job, info: dict) -> list[str]:
+    return [name for name, options in job.tests.items() if info["tests"].get(name, {}).get("options") != options]
+
+
+def prepare(job: Job, folder: RunFolder) -> None:
+    if not folder.exists():
+        folder.path.mkdir(parents=True, exist_ok=True)
+        create_run(folder, job.rules, job.seed, job.device)
+
+
+def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -> None:
+    """Finish a prepared run, or leave the reason why not in its folder."""
+    folder = RunFolder(path)
+    with folder.locked():
+        try:
+            if folder.info()["status"] != "finished":
+                rules = open_rules(folder)
+                check_memory(rules)
+                carry_on(folder, rules, job.device, visible=False, report=False, on_save=on_save)
+            for name in missing_tests(job, folder.info()):
+                result = evaluate(path, episodes=job.rules.recipe.eval_episodes, **job.tests[name])
+                folder.update_info(tests=folder.info()["tests"] | {name: {"options": job.tests[name], **result}})
+        except (InputError, RunError) as error:
+            mark_failed(folder, str(error))
+
+
+def mark_failed(folder: RunFolder, why: str) -> None:
+    with contextlib.suppress(InputError, OSError):  # its run.json may be the trouble
+        folder.update_info(status="failed", error=why)

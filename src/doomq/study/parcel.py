@@ -1,0 +1,27 @@
+"""A run's folder as bytes, for machines that share no disk."""
+
+from pathlib import Path
+
+from doomq.files import write_atomically
+from doomq.run.folder import RunFolder
+
+Parcel = dict[str, bytes]
+
+
+def pack(path: Path, changing_only: bool = False) -> Parcel:
+    files = path.glob("*" if changing_only else "**/*")
+    return {
+        file.relative_to(path).as_posix(): file.read_bytes()
+        for file in files
+        if file.is_file() and not file.name.startswith(".")
+    }
+
+
+def unpack(parcel: Parcel, path: Path) -> None:
+    # In the order that a run writes them, so that a crash in between leaves a folder that resumes.
+    for name in sorted(parcel, key=lambda name: (name == "run.json", name != "metrics.jsonl")):
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path / name, parcel[name])
+    for file in [*RunFolder(path).checkpoints(), *path.glob("events.out.tfevents.*.doomq")]:
+        if file.name not in parcel:
+            file.unlink()

@@ -1,0 +1,149 @@
+"""Running a study: plan it all, skip what is done, hand out the rest, and leave a report."""
+
+import contextlib
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from doomq.errors import InputError, RunError
+from doomq.files import write_atomically
+from doomq.progress import Progress
+from doomq.recipe.loading import parse_overrides
+from doomq.run.evaluate import watch
+from doomq.run.folder import FORMAT, RunFolder, check_format, claim_folder, exclusive, json_bytes, slug
+from doomq.run.interrupts import Interrupted, Interrupts
+from doomq.run.plan import check_memory, describe
+from doomq.study.design import Job, find_study, plan_jobs, read_study
+from doomq.study.job import prepare, status
+from doomq.study.local import pool_size, run_locally
+
+
+def sweep(
+    source: str,
+    out: Path | None,
+    overrides: Sequence[str],
+    picks: Sequence[str],
+    jobs_at_once: int | None,
+    ray_address: str | None,
+    dry_run: bool,
+) -> dict[str, Any]:
+    if ray_address and jobs_at_once is not None:
+        raise InputError("give --jobs or --ray, not both")
+    if ray_address and not find_spec("ray"):
+        raise InputError("--ray needs doomq's `ray` extra, which is not installed")
+    path = find_study(source)
+    study = read_study(path, parse_overrides(overrides))
+    only: dict[str, list[Any]] = {}
+    for pick in picks:
+        ((key, value),) = parse_overrides([pick]).items()
+        only.setdefault(key, []).append(value)
+    jobs = plan_jobs(path, study, only)
+    root = out or Path("studies", slug(path.stem))
+    _check_folder(root, jobs)
+    if dry_run:
+        return _listing(root, jobs)
+
+    for job in [] if ray_address else jobs:
+        check_memory(job.rules)
+    size = 0 if ray_address else pool_size(jobs, jobs_at_once)
+    claim_folder(root, path.stem)
+    with exclusive(root, "study"):
+        _write_index(root, path.stem, study.about, jobs)
+        unfinished = [job for job in jobs if status(job, RunFolder(root / job.name)) != "finished"]
+        for job in unfinished:
+            prepare(job, RunFolder(root / job.name))
+        try:
+            with Interrupts() as interrupts, Progress(visible=True) as progress:
+                tick = _ticker(root, jobs, progress, interrupts)
+                if unfinished and ray_address:
+                    from doomq.study.cluster import run_on_ray
+
+                    run_on_ray(unfinished, root, ray_address, tick)
+                elif unfinished:
+                    run_locally(unfinished, root, size, tick)
+        except Interrupted as stop:
+            raise Interrupted(stop.number, "stopped; run the same command again to carry on") from None
+        _leave_report(root, jobs)
+    return _listing(root, jobs)
+
+
+def table(listing: dict[str, Any]) -> str:
+    lines = [f"{'status':12}{'updates':>11}{'memory':>9}  run"]
+    for run in listing["runs"]:
+        lines.append(f"{run['status']:12}{run['updates']:>11,}{run['memory_bytes'] / 1e9:>6.1f} GB  {run['run']}")
+        lines += [f"  {run['error']}"] if run["error"] else []
+    return "\n".join([*lines, f"runs: {len(listing['runs'])}"])
+
+
+def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
+    runs = []
+    for job in jobs:
+        folder = RunFolder(root / job.name)
+        try:
+            error = folder.info().get("error") if folder.exists() else None
+        except InputError as damage:
+            error = str(damage)
+        state = {"seed": job.seed, "status": status(job, folder), "error": error}
+        runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.rules), **state})
+    return {"study": str(root), "runs": runs}
+
+
+def _check_folder(root: Path, jobs: Sequence[Job]) -> None:
+    """Refuse to pass off runs made with other settings as this study's."""
+    if root.exists() and not (root / "study.json").exists():
+        if not root.is_dir() or any(entry.name != ".lock" for entry in root.iterdir()):
+            raise InputError(f"{root} is neither a study nor an empty folder; choose another --out")
+    for job in jobs:
+        folder = RunFolder(root / job.name)
+        if not folder.exists():
+            continue
+        then, now = folder.recipe().model_dump(exclude={"about"}), job.rules.recipe.model_dump(exclude={"about"})
+        changed = [f"{key} = {then[key]!r}, not {now[key]!r}" for key in now if then[key] != now[key]]
+        if changed:
+            raise InputError(f"{folder.path} was run with {'; '.join(changed)}; choose another --out")
+
+
+def _write_index(root: Path, name: str, about: str, jobs: Sequence[Job]) -> None:
+    file = root / "study.json"
+    try:
+        index = json.loads(file.read_bytes()) if file.exists() else {"format": FORMAT, "cells": {}}
+    except ValueError as error:
+        raise InputError(f"{file} is damaged ({error}); replace its text with {{}}, or choose another --out") from None
+    check_format(file, index.get("format", FORMAT))
+    cells = index.get("cells", {}) | {job.name: job.cell for job in jobs}
+    write_atomically(file, json_bytes({"format": FORMAT, "name": name, "about": about, "cells": cells}))
+
+
+def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Interrupts) -> Callable[[], None]:
+    total, due = sum(job.rules.recipe.steps for job in jobs), 0.0
+
+    def tick() -> None:
+        nonlocal due
+        interrupts.check()
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + 2
+        statuses, steps = Counter(status(job, RunFolder(root / job.name)) for job in jobs), 0
+        for job in jobs:
+            with contextlib.suppress(InputError):
+                steps += RunFolder(root / job.name).info()["steps"]
+        counts = ", ".join(f"{count} {name}" for name, count in sorted(statuses.items()))
+        progress.show(steps, total, f"{counts}; {steps:,}/{total:,} steps saved")
+
+    return tick
+
+
+def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
+    from doomq.report.page import write_report
+
+    finished = [(job, RunFolder(root / job.name)) for job in jobs if status(job, RunFolder(root / job.name)) == "finished"]
+    finished.sort(key=lambda pair: pair[1].info()["eval"]["mean"]["return"])
+    for best in {job.cell["scenario"]: folder for job, folder in finished}.values():
+        if not best.video.exists():
+            with contextlib.suppress(RunError):  # the results matter more than their illustration
+                watch(best.path, 0, best.video, small=True)
+    write_report([root], root / "report.html")
