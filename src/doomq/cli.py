@@ -94,7 +94,9 @@ def evaluate(
     """Score an agent on the scenario's own reward."""
     from doomq.run.evaluate import evaluate
 
-    result = evaluate(agent, episodes=episodes, seed=seed, scenario=scenario, tics=tics, epsilon=epsilon, dropout=dropout)
+    result = evaluate(
+        agent, episodes=episodes, seed=seed, scenario=scenario, tics=tics, epsilon=epsilon, dropout=dropout
+    )
     _show(as_json, result, _score(result))
 
 

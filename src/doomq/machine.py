@@ -39,7 +39,8 @@ def pinned(cores: Iterable[int]) -> Iterator[None]:
 @contextlib.contextmanager
 def claimed_cores(count: int) -> Iterator[None]:
     """Run on cores that no other claimant on this machine holds. Ray counts CPUs, but does not say which are whose."""
-    cores, mine = allowed_cores(), []
+    cores = allowed_cores()
+    mine: list[int] = []
     with contextlib.ExitStack() as claims:
         for core in cores:
             lock = FileLock(Path(tempfile.gettempdir(), f"doomq-{os.getuid()}-core-{core}.lock"), timeout=0)

@@ -43,7 +43,9 @@ def make_layout(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]
     exclusive = [] if recipe.opposing_buttons else [pair for pair in _OPPOSITES if pair <= set(buttons)]
     count = 3 ** len(exclusive) * 2 ** (len(buttons) - 2 * len(exclusive))
     if count > MAX_ACTIONS:
-        raise InputError(f"{len(buttons)} buttons make {count:,} actions, over the {MAX_ACTIONS} allowed; {_HOW_TO_PICK}")
+        raise InputError(
+            f"{len(buttons)} buttons make {count:,} actions, over the {MAX_ACTIONS} allowed; {_HOW_TO_PICK}"
+        )
     actions = tuple(
         pressed
         for pressed in itertools.product((0, 1), repeat=len(buttons))

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -15,6 +16,7 @@ from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text
 from doomq.game.wad import check_wads
 
+_STDERR_LOCK = threading.Lock()
 # Rules of play. Other engine arguments can join a network game, run a script or write a file.
 _HARMLESS_ARGUMENT = re.compile(
     r"-(deathmatch|altdeath|fast|nomonsters|respawn|timer|turbo|nomusic|nosfx|nosound)"
@@ -88,12 +90,11 @@ def load_scenario(source: str | Path) -> Scenario:
     if not path.is_file() and not name.endswith(".cfg"):
         raise unknown("scenario", str(source), bundled_scenarios())
     text = read_text(path)
-    with tempfile.TemporaryDirectory(prefix="doomq-") as scratch:
-        game = _parse(path, text, Path(scratch))
+    game = _parse(path, text)
     _refuse_programs(path, game)
 
     def wad(given: str) -> Path | None:
-        return _find_wad(path, given.removeprefix(f"{scratch}/")) if given else None
+        return _find_wad(path, given) if given else None
 
     scenario = Scenario(
         name=path.stem,
@@ -111,22 +112,20 @@ def load_scenario(source: str | Path) -> Scenario:
     return scenario
 
 
-def _parse(path: Path, text: str, scratch: Path) -> vizdoom.DoomGame:
-    """Load a clean copy. ViZDoom names the lines that it skips only on the process's stderr, so listen there."""
-    copy, complaints = scratch / "scenario.cfg", scratch / "stderr"
-    copy.write_text(text, encoding="utf-8")
+def _parse(path: Path, text: str) -> vizdoom.DoomGame:
+    """ViZDoom names the lines that it skips only on the process's stderr, so listen there."""
     game = vizdoom.DoomGame()
-    stderr = os.dup(2)
-    try:
-        with complaints.open("wb") as file:
-            os.dup2(file.fileno(), 2)
-            whole = game.load_config(str(copy))
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-    if whole:
-        return game
-    why = complaints.read_text(errors="replace").partition("\n")[0].rpartition('.cfg". ')[2]
+    with _STDERR_LOCK, tempfile.TemporaryFile("w+", errors="replace") as complaints:
+        stderr = os.dup(2)
+        try:
+            os.dup2(complaints.fileno(), 2)
+            if game.set_config(text):
+                return game
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        complaints.seek(0)
+        why = complaints.readline().partition('". ')[2]
     why = re.sub(r"\.? Lines? (#\d+ )?ignored\.?", r" \1", why).strip()
     found = re.search(r"(?:#|lines )(\d+)", why)
     if not found:

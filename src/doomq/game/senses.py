@@ -67,7 +67,7 @@ class Senses:
 
     def _inputs(self, state: GameState, last_action: int | None) -> np.ndarray:
         recipe = self._recipe
-        numbers = state.game_variables.tolist() if self._layout.variables else []
+        numbers = [] if state.game_variables is None else state.game_variables.tolist()
         if recipe.episode_tic:
             numbers.append(state.tic)
         if not recipe.raw_inputs:

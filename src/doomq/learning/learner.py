@@ -94,7 +94,7 @@ class Learner:
             return network.see(frames)
 
     def _unroll(self, data: dict[str, Tensor], chance: Chance) -> tuple[Tensor, Tensor | None]:
-        """The online outputs for the trained steps, with gradients, and for the steps after them if targets need those."""
+        """Online outputs for the trained steps and, if the targets need them, for the steps that follow."""
         recipe, network, start = self._recipe, self.network, self._recipe.burn_in
         frames, inputs, first, state = data["frames"], data["inputs"], data["first"], data["state"]
         seen = []
@@ -105,7 +105,9 @@ class Learner:
         needs_following = recipe.double_q or self.target is None
         # On a long sequence, a second call for the last frame costs more than that frame's needless backward pass.
         if needs_following and not recipe.dropout and recipe.sequence >= 8:
-            outputs, _ = network.decide(self._see(network, frames[start:]), inputs[start:], first[start:], state, chance)
+            outputs, _ = network.decide(
+                self._see(network, frames[start:]), inputs[start:], first[start:], state, chance
+            )
             return outputs[:-1], outputs[1:].detach()
         seen.append(self._see(network, frames[start:-1]))
         outputs, state = network.decide(seen[-1], inputs[start:-1], first[start:-1], state, chance)
@@ -132,7 +134,9 @@ class Learner:
 
         rewards, discounts, continues = data["rewards"], recipe.discount * ~data["terminal"], data["continues"]
         if recipe.trace:
-            values = returns.lambda_returns(rewards, discounts, continues, network.action_values(following), recipe.trace)
+            values = returns.lambda_returns(
+                rewards, discounts, continues, network.action_values(following), recipe.trace
+            )
         else:
             total, discount, last = returns.multi_step(rewards, discounts, continues, recipe.multi_step)
             following = following.gather(0, last[..., None].expand_as(following))

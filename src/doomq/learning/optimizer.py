@@ -1,6 +1,6 @@
 """Adam and RMSProp with PyTorch's defaults, through their functional forms.
 
-`torch.optim.Optimizer` imports the compiler stack, which takes seconds, and keeps its state in a form made for pickling.
+`torch.optim.Optimizer` imports the compiler stack, which takes seconds, and keeps its state in a form for pickling.
 """
 
 from collections.abc import Mapping

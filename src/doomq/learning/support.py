@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import NDArray
 
 MARGIN = 0.1  # of the range, on each side: room for a better policy, and for the Gaussian's tails

@@ -128,7 +128,9 @@ class Replay:
             for positions in filter(len, np.split(stored, starts)):
                 last = self.records[player, positions[-1] % self._length]
                 played = np.arange(positions[-1] - last["index"], positions[-1]) % self._journal.shape[1]
-                yield Fragment(player, positions % self._length, int(last["seed"]), self._journal[player, played].tolist())
+                yield Fragment(
+                    player, positions % self._length, int(last["seed"]), self._journal[player, played].tolist()
+                )
 
     def export(self) -> dict[str, np.ndarray]:
         """Everything but the frames, which `fragments` redraws."""

@@ -55,8 +55,12 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
     def tests(x: Callable[[Result, dict], float]) -> Callable[[Result], Curve]:
         return lambda run: ([x(run, t) for t in run.rows["test"]], [t["mean"][measure] for t in run.rows["test"]])
 
-    def plot(name: str, caption: str, axes: tuple[str, str], curve: Callable[[Result], Curve], **how: bool) -> Plot | None:
-        chosen = [g for g in shown if name[:4] != "loss" or (g.settings["head"] == "scalar") == (name == "loss-squared")]
+    def plot(
+        name: str, caption: str, axes: tuple[str, str], curve: Callable[[Result], Curve], **how: bool
+    ) -> Plot | None:
+        chosen = [
+            g for g in shown if name[:4] != "loss" or (g.settings["head"] == "scalar") == (name == "loss-squared")
+        ]
         return _curves(name, caption, axes, [(group, colours[id(group)]) for group in chosen], curve, **how)
 
     yield _heat_map(groups, measure)
@@ -133,9 +137,9 @@ def _heat_map(groups: list[Group], measure: str) -> Plot | None:
     if not known.any():
         return None
     figure, axes = _canvas("ratio (updates : steps)", "k (rate × 2^k)" if by_k else "learning rate", height=4)
-    mesh = axes.pcolormesh(np.ma.masked_invalid(grid), cmap="viridis")
+    axes.pcolormesh(np.ma.masked_invalid(grid), cmap="viridis")
     for row, column in np.argwhere(known):
-        colour = "black" if mesh.norm(grid[row, column]) > 0.6 else "white"
+        colour = "black" if grid[row, column] > grid[known].min() + 0.6 * np.ptp(grid[known]) else "white"
         text = f"{grid[row, column]:.3g}\nn={len(cells[ratios[column], rates[row]].finished)}"
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, fontsize=8)
     axes.set_xticks(np.arange(len(ratios)) + 0.5, ratios)

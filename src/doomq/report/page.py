@@ -28,8 +28,9 @@ def write_report(folders: Sequence[Path], page: Path) -> None:
     for table in (table for table in leading + trailing if table.rows):
         # With a byte-order mark, which is how spreadsheets recognise UTF-8.
         write_atomically(beside / f"{table.name}.csv", table.to_csv().encode("utf-8-sig"))
-    for scenario, plot in ((scenario, plot) for scenario in plots for plot in plots[scenario]):
-        write_atomically(beside / f"{slug(scenario)}-{plot.name}.svg", plot.svg)
+    for scenario in plots:
+        for plot in plots[scenario]:
+            write_atomically(beside / f"{slug(scenario)}-{plot.name}.svg", plot.svg)
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("doomq.report"), autoescape=True)
     environment.filters |= {"data_url": _data_url, "cell": _cell, "slug": slug}

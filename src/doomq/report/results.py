@@ -45,7 +45,7 @@ class Group:
 def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
     """The runs at or under these folders, and why any could not be read."""
     results, problems = [], []
-    found = {}
+    found: dict[Path, Path] = {}
     for path in paths:
         if not (runs := sorted(_find(path, depth=2))):
             raise InputError(f"{path} holds no runs")
@@ -93,7 +93,9 @@ def steps_per_update(ratio: str) -> float:
 
 
 def _label(run: Result, siblings: Sequence[Result]) -> str:
-    return ", ".join([run.settings["name"], *(f"{key} {show(run.settings[key])}" for key in differing_settings(siblings))])
+    return ", ".join(
+        [run.settings["name"], *(f"{key} {show(run.settings[key])}" for key in differing_settings(siblings))]
+    )
 
 
 def show(value: Any) -> str:

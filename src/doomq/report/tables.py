@@ -93,7 +93,7 @@ def aitchison(scenarios: dict[str, list[Group]]) -> Table:
     ]  # fmt: skip
     header = ["ratio", "size", "seeds", "best rate", "run score", "reward", "final mean health"]
     header += ["published rate", "published score", "published reward"]
-    note = "The run score averages the best tenth of the smoothed tests, so it flatters; the final evaluation does not."
+    note = "The run score picks the best tenth of the smoothed tests, so it flatters; the final one does not."
     return Table("aitchison-table-2", "Aitchison, Table 2", note, header, rows)
 
 
@@ -104,7 +104,9 @@ def differences(scenarios: dict[str, list[Group]]) -> Table:
         for scenario, groups in scenarios.items()
         for group in groups
     ]
-    return Table("differences", "What differs between the runs", "", ["scenario", "recipe", *keys], rows if keys else [])
+    return Table(
+        "differences", "What differs between the runs", "", ["scenario", "recipe", *keys], rows if keys else []
+    )
 
 
 def runs(results: Sequence[Result]) -> Table:

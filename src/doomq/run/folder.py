@@ -118,10 +118,14 @@ def exclusive(folder: Path, kind: str) -> Iterator[None]:
         lock.release()
 
 
+def is_vacant(path: Path) -> bool:
+    return not path.exists() or (path.is_dir() and all(entry.name == ".lock" for entry in path.iterdir()))
+
+
 def check_vacant(path: Path) -> None:
     if RunFolder(path).exists():
         raise InputError(f"{path} already holds a run; choose another --out, or carry on with doomq resume")
-    if path.exists() and (not path.is_dir() or any(entry.name != ".lock" for entry in path.iterdir())):
+    if not is_vacant(path):
         raise InputError(f"{path} exists and is not an empty folder; choose another --out")
 
 

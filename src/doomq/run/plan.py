@@ -104,4 +104,5 @@ def _frames_per_update(recipe: Recipe) -> int:
 
 
 def _replay_estimate(rules: Rules) -> str:
-    return f"a replay of {rules.recipe.replay:,} steps takes {replay_bytes(rules.recipe, rules.layout.inputs) / 1e9:,.1f} GB"
+    gigabytes = replay_bytes(rules.recipe, rules.layout.inputs) / 1e9
+    return f"a replay of {rules.recipe.replay:,} steps takes {gigabytes:,.1f} GB"

@@ -49,13 +49,17 @@ class Session:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         if checkpoint.state["hardware"] != self._hardware:
-            then, now = (", ".join(f"{k} {v}" for k, v in h.items()) for h in (checkpoint.state["hardware"], self._hardware))
+            then, now = (
+                ", ".join(f"{k} {v}" for k, v in h.items()) for h in (checkpoint.state["hardware"], self._hardware)
+            )
             log.warning("the run was on (%s) and carries on with (%s): it will differ from an unbroken one", then, now)
         self._trainer.restore(checkpoint)
         self._tested_at = checkpoint.state["tested_at"]
         if self._trainer.tally.steps < self._recipe.steps:
             self._trainer.redraw(
-                lambda done, total: self._progress.show(done, total, f"redrawing the replay: {done:,}/{total:,} frames"),
+                lambda done, total: self._progress.show(
+                    done, total, f"redrawing the replay: {done:,}/{total:,} frames"
+                ),
                 self._interrupts.check,
             )
 
@@ -112,7 +116,9 @@ class Session:
         result = play_episodes(self._pool, weights, episodes, self._exam, self._interrupts.check)
         self._metrics.write({"kind": "test", **self._clocks(), **result, "episodes": len(episodes)})
         self._tested_at = steps
-        self._progress.say(f"test at step {steps:,}: return {result['mean']['return']:.4g} over {len(episodes)} episodes")
+        self._progress.say(
+            f"test at step {steps:,}: return {result['mean']['return']:.4g} over {len(episodes)} episodes"
+        )
 
     def _save(self) -> None:
         state, parts = self._trainer.export()

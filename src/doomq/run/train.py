@@ -119,7 +119,12 @@ def open_rules(folder: RunFolder) -> Rules:
 
 
 def carry_on(
-    folder: RunFolder, rules: Rules, device: str, visible: bool, report: bool, on_save: Callable[[], None] = lambda: None
+    folder: RunFolder,
+    rules: Rules,
+    device: str,
+    visible: bool,
+    report: bool,
+    on_save: Callable[[], None] = lambda: None,
 ) -> Run:
     """Take a locked run from where it stands to its end."""
     checkpoint = load_checkpoint(folder)
@@ -144,7 +149,9 @@ def carry_on(
         folder.update_info(status="interrupted")
         raise Interrupted(stop.number, f"stopped and saved; {advice}") from None
     except (RunError, OSError) as error:
-        why = str(error) if isinstance(error, RunError) else f"cannot write to {folder.path}: {error.strerror}; {advice}"
+        why = (
+            str(error) if isinstance(error, RunError) else f"cannot write to {folder.path}: {error.strerror}; {advice}"
+        )
         with contextlib.suppress(OSError):  # the disk may be full
             folder.update_info(status="failed", error=why)
         raise RunError(why) from error

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -44,7 +44,7 @@ class Trainer:
         self.learner = Learner(build_network(recipe, rules.layout, seeds.derive(seed, seeds.Stream.WEIGHTS)), device)
         self.replay = Replay(recipe, rules.layout.inputs, math.ceil(rules.time_limit / recipe.frame_skip))
         self.tally = Tally()
-        self.time_spent: Counter[str] = Counter()
+        self.time_spent: dict[str, float] = defaultdict(float)
         self._situations = [Situation(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
         self._returns = ReturnRange()
 
@@ -106,7 +106,9 @@ class Trainer:
             done += len(frames)
             progress(done, total)
         if changed:
-            log.warning("%d of %d redrawn frames are not as they were, so the run will differ from here", changed, total)
+            log.warning(
+                "%d of %d redrawn frames are not as they were, so the run will differ from here", changed, total
+            )
 
     def _send_players_out(self, count: int) -> None:
         recipe, steps = self.recipe, self.tally.steps

@@ -14,7 +14,7 @@ from doomq.files import write_atomically
 from doomq.progress import Progress
 from doomq.recipe.loading import parse_overrides
 from doomq.run.evaluate import watch
-from doomq.run.folder import FORMAT, RunFolder, check_format, claim_folder, exclusive, json_bytes, slug
+from doomq.run.folder import FORMAT, RunFolder, check_format, claim_folder, exclusive, is_vacant, json_bytes, slug
 from doomq.run.interrupts import Interrupted, Interrupts
 from doomq.run.plan import check_memory, describe
 from doomq.study.design import Job, find_study, plan_jobs, read_study
@@ -94,9 +94,8 @@ def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
 
 def _check_folder(root: Path, jobs: Sequence[Job]) -> None:
     """Refuse to pass off runs made with other settings as this study's."""
-    if root.exists() and not (root / "study.json").exists():
-        if not root.is_dir() or any(entry.name != ".lock" for entry in root.iterdir()):
-            raise InputError(f"{root} is neither a study nor an empty folder; choose another --out")
+    if not is_vacant(root) and not (root / "study.json").exists():
+        raise InputError(f"{root} is neither a study nor an empty folder; choose another --out")
     for job in jobs:
         folder = RunFolder(root / job.name)
         if not folder.exists():
@@ -110,7 +109,7 @@ def _check_folder(root: Path, jobs: Sequence[Job]) -> None:
 def _write_index(root: Path, name: str, about: str, jobs: Sequence[Job]) -> None:
     file = root / "study.json"
     try:
-        index = json.loads(file.read_bytes()) if file.exists() else {"format": FORMAT, "cells": {}}
+        index = json.loads(file.read_bytes()) if file.exists() else {}
     except ValueError as error:
         raise InputError(f"{file} is damaged ({error}); replace its text with {{}}, or choose another --out") from None
     check_format(file, index.get("format", FORMAT))
@@ -140,7 +139,9 @@ def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Int
 def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
     from doomq.report.page import write_report
 
-    finished = [(job, RunFolder(root / job.name)) for job in jobs if status(job, RunFolder(root / job.name)) == "finished"]
+    finished = [
+        (job, RunFolder(root / job.name)) for job in jobs if status(job, RunFolder(root / job.name)) == "finished"
+    ]
     finished.sort(key=lambda pair: pair[1].info()["eval"]["mean"]["return"])
     for best in {job.cell["scenario"]: folder for job, folder in finished}.values():
         if not best.video.exists():

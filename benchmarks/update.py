@@ -1,0 +1,154 @@
+"""One full-size update of `c51m` and of `aitchison`, against the same update in plain PyTorch."""
+
+import copy
+import time
+from statistics import median
+
+import numpy as np
+import torch
+from common import record
+from torch import nn
+from torch.nn import functional as F
+
+from doomq import machine
+from doomq.experience import Batch
+from doomq.game.scenario import load_scenario
+from doomq.game.senses import fold_patches
+from doomq.learning.device import repeatable
+from doomq.learning.distributions import project
+from doomq.learning.learner import Learner
+from doomq.learning.returns import multi_step
+from doomq.network.model import build_network
+from doomq.run.plan import plan_run
+
+REPEATS = 5
+
+
+class Plain(nn.Module):
+    """The same weights in stock layers: channels first, nn.LSTM, every frame through autograd."""
+
+    def __init__(self, network):
+        super().__init__()
+        self.net, self.recipe = copy.deepcopy(network), network.recipe
+        if memory := self.net.memory:
+            self.lstm, self.net.memory = nn.LSTM(memory.input.in_features, memory.width), None
+            order = torch.arange(4 * memory.width).view(4, -1)[[0, 1, 3, 2]].flatten()
+            weights = [memory.input.weight, memory.recurrent.weight, memory.input.bias, 0 * memory.input.bias]
+            self.lstm.load_state_dict({n: w[order] for n, w in zip(self.lstm.state_dict(), weights, strict=True)})
+
+    def see(self, pictures):
+        x = pictures.flatten(0, 1).float() / 255
+        for layer, (_, _, _, *pool) in zip(self.net.encoder.convolutions, self.recipe.convolutions, strict=True):
+            x = F.relu(layer(x))
+            x = F.max_pool2d(x, pool[0], padding=sum(pool[1:])) if pool else x
+        return x.permute(0, 2, 3, 1).reshape(*pictures.shape[:2], -1)
+
+    def decide(self, x, inputs):
+        net, start = self.net, self.recipe.burn_in
+        if net.dense:
+            x = F.leaky_relu(F.linear(torch.cat([x, inputs], 2), net.dense.weight, net.dense.bias))
+        else:
+            _, state = self.lstm(x[:start])
+            x, _ = self.lstm(x[start:], [part.detach() for part in state])
+        outputs = F.linear(x, net.advantage.weight, net.advantage.bias).unflatten(2, (net.actions, net.atoms))
+        if net.value:
+            outputs = (
+                outputs - outputs.mean(2, keepdim=True) + F.linear(x, net.value.weight, net.value.bias)[:, :, None]
+            )
+        return outputs
+
+
+def plain_loss(online, target, pictures, batch, dropout):
+    recipe, support = online.recipe, online.net.support
+    inputs, rewards, actions = (torch.from_numpy(x) for x in (batch.inputs, batch.rewards, batch.actions))
+    times, rows = torch.arange(recipe.sequence)[:, None], torch.arange(recipe.batch)
+    if recipe.head == "scalar":
+        with torch.no_grad():
+            targets = rewards + recipe.discount * target.decide(target.see(pictures[1:]), inputs[1:]).amax((2, 3))
+        return F.mse_loss(online.decide(online.see(pictures[:1]), inputs[:1])[times, rows, actions, 0], targets)
+    features = online.see(pictures)
+    with torch.no_grad():
+        best = online.net.action_values(online.decide(features, inputs)[1:]).argmax(2)
+        following = target.decide(target.see(pictures), inputs)[1:][times, rows, best].softmax(2)
+        discounts = torch.full_like(rewards, recipe.discount)
+        total, discount, last = multi_step(rewards, discounts, torch.from_numpy(batch.continues), recipe.multi_step)
+        targets = project(following[last, rows], total, discount, support)
+    taken = online.decide(F.dropout(features, dropout), inputs)[times, rows, actions]
+    return -(targets * taken.log_softmax(2)).sum(2).mean()
+
+
+def random_batch(recipe, layout):
+    rng, trained = np.random.default_rng(0), (recipe.sequence, recipe.batch)
+    shape = (recipe.burn_in + recipe.sequence + 1, recipe.batch)
+    pictures = rng.integers(256, size=(*shape, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
+    frames = np.array([fold_patches(picture, recipe.patch) for picture in pictures.reshape(-1, *pictures.shape[3:])])
+    continues = np.ones(trained, bool)
+    continues[-1] = False
+    batch = Batch(
+        frames=frames.reshape(*shape, recipe.frame_stack, *recipe.frame_shape),
+        inputs=rng.random((*shape, recipe.frame_stack * layout.inputs), np.float32),
+        first=np.zeros(shape, bool),
+        state=np.zeros((recipe.batch, 2 * recipe.memory), np.float32),
+        actions=rng.integers(len(layout.actions), size=trained),
+        rewards=rng.random(trained, np.float32),
+        terminal=np.zeros(trained, bool),
+        continues=continues,
+        weights=np.ones(trained, np.float32),
+        anchors=np.zeros((2, recipe.batch)),
+    )
+    return batch, torch.from_numpy(pictures).permute(0, 1, 2, 5, 3, 4).flatten(2, 3).contiguous()
+
+
+def build(name, scenario, **settings):
+    rules = plan_run(load_scenario(scenario), name, settings, 0, "cpu")
+    learner = Learner(build_network(rules.recipe, rules.layout), torch.device("cpu"))
+    return learner, Plain(learner.network), Plain(learner.network), *random_batch(rules.recipe, rules.layout)
+
+
+def seconds(update):
+    def once():
+        started = time.perf_counter()
+        update()
+        return time.perf_counter() - started
+
+    return median([once() for _ in range(REPEATS + 1)][1:])
+
+
+def time_plain(name, scenario):
+    _, online, target, batch, pictures = build(name, scenario)
+    optimizer = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[online.recipe.optimizer](
+        online.parameters(), 1e-5
+    )
+
+    def update():
+        optimizer.zero_grad()
+        plain_loss(online, target, pictures, batch, online.recipe.dropout).backward()
+        optimizer.step()
+
+    return seconds(update)
+
+
+def time_ours(name, scenario):
+    learner, _, _, batch, _ = build(name, scenario)
+    with repeatable(len(machine.allowed_cores())):
+        return seconds(lambda: learner.update(batch, 1e-5, 0))
+
+
+def gradient_error(name, scenario):
+    """The largest relative error over the convolutions and heads, without dropout, whose masks differ."""
+    learner, online, target, batch, pictures = build(name, scenario, dropout=0)
+    learner.lesson(batch, 0).loss.backward()
+    plain_loss(online, target, pictures, batch, 0).backward()
+    ours = dict(learner.network.named_parameters())
+    return max(((ours[n].grad - p.grad).norm() / p.grad.norm()).item() for n, p in online.net.named_parameters())
+
+
+if __name__ == "__main__":
+    cases = {"c51m": "defend_the_center", "aitchison": "health_gathering_supreme"}
+    results = {name: {"plain seconds": time_plain(name, scenario)} for name, scenario in cases.items()}
+    machine.keep_freed_memory()  # after the plain ones, because it cannot be undone
+    for name, result in results.items():
+        result["seconds"] = time_ours(name, cases[name])
+        result["speed-up"] = result["plain seconds"] / result["seconds"]
+        result["gradient error"] = gradient_error(name, cases[name])
+    record("update", results)

@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import torch
+
+from doomq.experience import Layout, Steps
+from doomq.learning.learner import Learner
+from doomq.network.model import build_network
+from doomq.recipe.settings import Recipe
+from doomq.replay.ring import Replay, replay_records
+from doomq.run.checkpoint import read_arrays
+from doomq.run.folder import RunFolder
+
+DOOMQ = [sys.executable, "-m", "doomq"]
+
+# Settings that make the `fast` recipe take a second or two on the real engine.
+SMALL = {
+    "players": 2, "chunk": 8, "epochs": 2, "replay": 200, "learning_starts": 32, "ratio": "1:16", "batch": 4,
+    "picture": "32x8", "convolutions": [[4, 4, 4]], "dense": 16, "memory": 8, "test_episodes": 2, "eval_episodes": 3,
+    "precision": "fp32",
+}  # fmt: skip
+
+CLEAN_CFG = """episode_timeout = 90
+doom_scenario_path = arena.wad
+living_reward = -2
+available_buttons = { MOVE_LEFT MOVE_RIGHT ATTACK }
+"""
+
+
+def as_flags(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+
+
+def run_doomq(*arguments, **options):
+    return subprocess.run([*DOOMQ, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def doomq_json(*arguments, **options):
+    done = run_doomq(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def outcome(path):
+    """All of a run that has to repeat: weights, metrics without timings, and score."""
+    folder = RunFolder(path)
+    weights = {name: array.tobytes() for name, array in read_arrays(folder.agent)[1].items()}
+    return weights, [row | {"seconds": 0} for row in folder.read_metrics()], folder.info()["eval"]
+
+
+# Tiny tasks without an engine: two actions, and a picture of eight grey pixels.
+TOY_LAYOUT = Layout(("ATTACK",), ((0,), (1,)), (), 0)
+
+
+def toy_recipe(**settings):
+    toy = {"picture": "8x1", "grey": True, "convolutions": [[4, 1, 1]], "dense": 32, "players": 1, "chunk": 1}
+    return Recipe(
+        **toy | {"replay": 4000, "batch": 32, "discount": 0.9, "target_period": 20, "precision": "fp32"} | settings
+    )
+
+
+def toy_frame(state):
+    return (255 * np.eye(8, dtype=np.uint8)[state]).reshape(1, 8, 1)
+
+
+def toy_steps(recipe, episode, last_state=None):
+    """`episode` is a list of (state, action, reward). It ends in a death, or in a timeout at `last_state`."""
+    rows = episode + ([] if last_state is None else [(last_state, 0, 0)])
+    records = np.zeros(len(rows), replay_records(recipe, 0))
+    states, records["action"], records["reward"] = zip(*rows, strict=True)
+    records["index"] = range(len(rows))
+    records["acted"][: len(episode)] = True
+    records["terminal"][-1] = last_state is None
+    return Steps(np.array([toy_frame(state) for state in states]), records)
+
+
+def toy_replay(recipe, episodes):
+    replay = Replay(recipe, 0, 100)
+    for episode in episodes:
+        replay.add(0, episode)
+    return replay
+
+
+def toy_learner(recipe):
+    return Learner(build_network(recipe, TOY_LAYOUT), torch.device("cpu"))
+
+
+def toy_values(network, states):
+    """Action values along one episode's states."""
+    frames = torch.from_numpy(np.array([toy_frame(state) for state in states]))[:, None, None]
+    first = torch.zeros(len(states), 1, dtype=torch.bool)
+    with torch.no_grad():
+        outputs, _ = network(frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, 2 * network.recipe.memory))
+    return network.action_values(outputs)[:, 0].numpy()

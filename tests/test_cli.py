@@ -1,0 +1,59 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import doomq_json, run_doomq
+from PIL import Image
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"), [("doomq.cli", "torch numpy vizdoom"), ("doomq.report.page", "torch vizdoom")]
+)
+def test_light_parts_do_not_import_the_heavy_ones(module, absent):
+    code = f"import sys, {module}; print(*set({absent.split()}) & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train basik", "nearest: basic"),
+        ("train basic --recipe c51", "nearest: c51m"),
+        ("train basic --set bach=3", "nearest: batch"),
+        ("train basic --steps 0", "steps = 0"),
+        ("train basic --steps 5 --minutes 1", "not both"),
+        ("train basic --device gpu", "unknown device"),
+        ("train basic --set replay=200000000 --set picture=32x32", "GB"),
+        ("eval nowhere", "not a run's folder"),
+        ("resume .", "not a run"),
+        ("report .", "holds no runs"),
+        ("sweep akimof", "nearest: akimov"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_writes_nothing(arguments, message):
+    done = run_doomq(*arguments.split())
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1) and message in done.stderr
+    assert not list(Path().iterdir())
+
+
+def test_dry_run_describes_the_run_and_writes_nothing():
+    plan = doomq_json("train", "basic", "--recipe", "dqn", "--set", "ratio=4:1", "--dry-run")
+    assert (plan["steps"], plan["updates"], plan["settings"]["ratio"]) == (42_000, 168_000, "4:1")
+    assert plan["parameters"] == 296 + 584 + 193 * 128 + 129 * 8 and plan["replay_bytes"] == 10_000 * (1350 + 20)
+    assert not list(Path().iterdir())
+
+
+def test_list_names_what_is_bundled():
+    names = doomq_json("list")
+    assert "basic" in names["scenarios"] and {"fast", "c51m"} <= set(names["recipes"]) and "akimov" in names["studies"]
+
+
+def test_watch_writes_a_gif_of_the_scored_episode(small_run):
+    result = doomq_json("watch", small_run.run, "--seed", 1, "--out", "clips/play.gif")
+    assert result["episodes"] == small_run.eval["episodes"][1:2]
+    assert Image.open("clips/play.gif").size == (496, 240)
+
+
+def test_resuming_a_finished_run_reports_it(small_run):
+    assert doomq_json("resume", small_run.run) == vars(small_run) | {"run": str(small_run.run)}

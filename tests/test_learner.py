@@ -1,0 +1,159 @@
+"""Learning on tiny tasks with known answers, and what must not reach the loss."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from helpers import TOY_LAYOUT, toy_learner, toy_recipe, toy_replay, toy_steps, toy_values
+
+from doomq.learning.learner import Learner
+from doomq.learning.optimizer import Optimizer
+from doomq.network.model import build_network
+
+HEADS = {
+    "dqn": {},
+    "c51": {"head": "categorical", "support": [-2, 6], "atoms": 33, "double_q": True, "dueling": True},
+    "fast": {
+        "head": "gaussian",
+        "support": [-2, 6],
+        "atoms": 33,
+        "target": "none",
+        "span_episodes": True,
+        "sequence": 8,
+    },
+}
+
+
+def trained(recipe, episodes, updates=300):
+    learner, replay, rng = toy_learner(recipe), toy_replay(recipe, episodes), np.random.default_rng(0)
+    for update in range(updates):
+        learner.update(replay.sample(rng), 1e-2 * (1 - update / updates), update)
+    return learner.network
+
+
+def some_batch(recipe):
+    rng = np.random.default_rng(0)
+    episodes = [[(rng.integers(8), rng.integers(2), rng.normal()) for _ in range(n)] for n in (2, 9, 1, 12, 3)]
+    return toy_replay(recipe, [toy_steps(recipe, episode) for episode in episodes]).sample(rng)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_timeout_is_not_a_death(head):
+    recipe = toy_recipe(**HEADS[head], discount=0.75, target_period=10)
+    survived = trained(recipe, [toy_steps(recipe, [(0, action, 1)], last_state=0) for action in (0, 1)] * 20)
+    assert toy_values(survived, [0])[0] == pytest.approx([4, 4], abs=0.2)
+    died = trained(recipe, [toy_steps(recipe, [(0, action, 1)]) for action in (0, 1)] * 20, updates=100)
+    assert toy_values(died, [0])[0] == pytest.approx([1, 1], abs=0.2)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_chain_converges_to_value_iterations_q(head):
+    # Action 1 moves on, and pays 2 at the chain's end; action 0 stops, and pays a tenth of the state.
+    recipe = toy_recipe(**HEADS[head])
+    episodes = [[*((s, 1, 0) for s in range(stop)), (stop, 0, stop / 10)] for stop in range(3)]
+    network = trained(recipe, [toy_steps(recipe, e) for e in [*episodes, [(0, 1, 0), (1, 1, 0), (2, 1, 2)]]] * 10)
+    assert toy_values(network, [0, 1, 2]) == pytest.approx(np.array([[0, 1.62], [0.1, 1.8], [0.2, 2]]), abs=0.08)
+
+
+@pytest.mark.parametrize("memory", [0, 16])
+def test_recalling_a_cue_takes_memory(memory):
+    recipe = toy_recipe(memory=memory, dense=0 if memory else 16, sequence=3, discount=0, centre_pixels=True)
+    episodes = [[(cue, 0, 0), (2, 0, 0), (3, answer, float(answer == cue))] for cue in (0, 1) for answer in (0, 1)]
+    network = trained(recipe, [toy_steps(recipe, episode) for episode in episodes] * 10)
+    answers = np.array([toy_values(network, [cue, 2, 3])[-1] for cue in (0, 1)])
+    assert answers == pytest.approx(np.eye(2) if memory else np.full((2, 2), 0.5), abs=0.15)
+
+
+def test_burn_in_changes_the_values_and_gets_no_gradient():
+    recipe = toy_recipe(memory=8, burn_in=2, sequence=3)
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    seen = []
+    learner.network.encoder.register_forward_hook(
+        lambda _, __, output: seen.append((len(output), output.requires_grad))
+    )
+    loss = learner.lesson(batch, 0).loss
+    assert seen == [(2 * 32, False), (3 * 32, True)]
+    learner.target.memory.recurrent.weight.zero_()
+    before = learner.lesson(batch, 0).loss
+    batch.frames[:2] = 255 - batch.frames[:2]
+    assert loss.requires_grad and learner.lesson(batch, 0).loss != before
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"double_q": True}, {"double_q": True, "dropout": 0.5}, {"double_q": True, "sequence": 8}]
+)
+def test_after_a_copy_the_target_agrees_with_the_online_network_at_every_index(extra):
+    recipe = toy_recipe(**{"memory": 8, "burn_in": 2, "sequence": 3} | extra)
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    learner.update(batch, 0.1, 0)
+    stale = learner.lesson(batch, 0).targets
+    learner.move_target()
+    outputs, _ = learner.network(*map(torch.from_numpy, batch[:4]))
+    expected = batch.rewards + 0.9 * ~batch.terminal * outputs[3:].amax((2, 3)).detach().numpy()
+    assert learner.lesson(batch, 0).targets.numpy() == pytest.approx(expected, abs=1e-5)
+    assert stale.numpy() != pytest.approx(expected, abs=1e-2)
+
+
+def test_double_q_chooses_with_the_online_network_and_judges_with_the_target():
+    for double, value in [(False, 7), (True, 3)]:
+        learner = toy_learner(toy_recipe(double_q=double))
+        for network, values in [(learner.network, [1.0, 0.0]), (learner.target, [3.0, 7.0])]:
+            network.advantage.weight.data.zero_()
+            network.advantage.bias.data = torch.tensor(values)
+        batch = some_batch(learner.network.recipe)
+        assert learner.lesson(batch, 0).targets.numpy() == pytest.approx(batch.rewards + 0.9 * ~batch.terminal * value)
+
+
+@pytest.mark.parametrize("extra", [{"multi_step": 3, "head": "categorical"}, {"trace": 0.8, "head": "gaussian"}, {}])
+def test_garbage_in_padding_changes_nothing(extra):
+    recipe = toy_recipe(memory=8, sequence=4, double_q=True, **extra)
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    before, padding = learner.lesson(batch, 0).loss, batch.weights == 0
+    assert padding.any()
+    batch.frames[:-1][padding], batch.rewards[padding], batch.actions[padding] = 77, 1e3, 1
+    assert learner.lesson(batch, 0).loss == before
+
+
+def test_dropout_varies_the_loss_and_never_the_targets():
+    recipe = toy_recipe(memory=8, burn_in=1, sequence=2, dropout=0.5, double_q=True)
+    one, other = (toy_learner(recipe).lesson(some_batch(recipe), seed) for seed in (0, 1))
+    assert torch.equal(one.targets, other.targets) and one.loss != other.loss
+
+
+def test_target_copies_count_updates():
+    learner = toy_learner(toy_recipe(target_period=3))
+    batch, copied = some_batch(learner.network.recipe), []
+    for _ in range(7):
+        learner.update(batch, 0.01, 0)
+        copied.append(torch.allclose(learner.target.dense.weight, learner.network.dense.weight))
+    assert copied == [False, False, True, False, False, True, False]
+
+
+@pytest.mark.parametrize(("kind", "reference"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
+def test_optimizers_are_torchs_with_its_defaults(kind, reference):
+    ours = torch.nn.Linear(3, 2)
+    theirs = copy.deepcopy(ours)
+    optimizer, expected = Optimizer(kind, ours), reference(theirs.parameters(), 0.01)
+    for step in range(3):
+        for parameter in theirs.parameters():
+            parameter.grad = parameter.detach() + step
+        optimizer.step([parameter.grad.clone() for parameter in theirs.parameters()], 0.01)
+        expected.step()
+    assert torch.allclose(ours.weight, theirs.weight, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "bf16"),
+        pytest.param("cuda", "auto", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+    ],
+)
+def test_other_devices_and_precisions_agree_with_fp32(device, precision):
+    settings = {"memory": 8, "sequence": 3, "head": "categorical", "multi_step": 2, "gradient_norm": 1}
+    recipe = toy_recipe(**settings, precision=precision)
+    other, plain = Learner(build_network(recipe, TOY_LAYOUT), torch.device(device)), toy_learner(toy_recipe(**settings))
+    for _ in range(3):
+        losses = [learner.update(some_batch(recipe), 1e-3, 0).loss.item() for learner in (other, plain)]
+        assert losses[0] == pytest.approx(losses[1], rel=0.01)

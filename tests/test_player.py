@@ -1,0 +1,106 @@
+"""Episodes on the real engine."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import CLEAN_CFG, SMALL
+
+from doomq.experience import Situation
+from doomq.game.player import Player
+from doomq.game.rewards import training_reward
+from doomq.game.scenario import load_scenario
+from doomq.network.model import build_network
+from doomq.play.collector import collect
+from doomq.play.orders import Assignment
+from doomq.recipe.loading import load_recipe
+from doomq.run.plan import plan_run
+
+
+@pytest.fixture
+def start():
+    players = []
+
+    def start(scenario, recipe="fast", **settings):
+        rules = plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
+        players.append(Player(rules))
+        players[-1].begin(5)
+        return players[-1], rules
+
+    yield start
+    for player in players:
+        player.engine.game.close()
+
+
+def idle(player):
+    while not player.over:
+        player.step(0)
+    return player.episode()
+
+
+@pytest.mark.parametrize("skip", [1, 4, 7])
+def test_an_idle_player_on_basic_times_out_with_minus_300_and_a_real_frame(start, skip):
+    player, _ = start("basic", frame_skip=skip)
+    assert idle(player) == {"seed": 5, "return": -300, "kills": 0, "tics": 300, "mean_health": 100, "shots": 0}
+    assert not player.terminal and player.senses.frames[-1].any()
+
+
+def test_mean_health_counts_time_dead_as_zero(start):
+    player, _ = start("health_gathering_supreme", "aitchison")
+    episode = idle(player)
+    assert player.terminal and episode["return"] == episode["tics"] - 100 == 284
+    assert episode["mean_health"] == pytest.approx(8.5, abs=0.05)
+
+
+def test_aitchisons_timeout_is_terminal_and_his_inputs_are_raw(start):
+    player, _ = start("health_gathering_supreme", "aitchison", time_limit=20)
+    player.step(0), player.step(1)
+    assert player.terminal and np.array(player.senses.inputs)[:, 1:].tolist() == [[1, 0], [1, 0], [11, 0], [21, 1]]
+
+
+def test_the_papers_training_rewards():
+    before, after = {"HEALTH": 50, "USER1": 0}, {"HEALTH": 70, "USER1": 100}
+    assert training_reward(load_recipe("c51m", "basic"), 95, before, after, False) == 15
+    assert training_reward(load_recipe("d4rqn", "basic"), 95, before, after, False) == 95
+    assert training_reward(load_recipe("dqn", "health_gathering"), 4, before, after, False) == 24
+    assert training_reward(load_recipe("dqn", "health_gathering"), 4, after, before, False) == 4
+    assert training_reward(load_recipe("aitchison", None), -90, before, after, True) == 120
+
+
+def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start, cfg):
+    looks = "window_visible = true\nscreen_format = GRAY8\nscreen_resolution = RES_800X600\nrender_hud = true"
+    plain, fancy = (start(cfg(text))[0].senses.frames[-1] for text in (CLEAN_CFG, CLEAN_CFG + looks))
+    assert plain.any() and np.array_equal(plain, fancy)
+
+
+def chunk(player, rules, steps):
+    situation = Situation(np.zeros(2 * rules.recipe.memory, np.float32))
+    network = build_network(rules.recipe, rules.layout)
+    return network, collect(network, [player], [Assignment(0, steps, situation)], 0, 0)[0]
+
+
+def test_memory_advances_on_random_actions_and_clears_between_episodes(start):
+    network, harvest = chunk(*start("health_gathering", **SMALL, time_limit=20, frame_skip=4), steps=12)
+    frames, records = harvest.steps
+    assert records["index"].tolist() == [*range(6), *range(6), 0, 1] and len(set(records["seed"])) == 3
+    assert records["acted"].tolist() == [True] * 5 + [False] + [True] * 5 + [False, True, True]
+    for t in range(1, len(records)):
+        seen = (frames[:t, None, None], records["inputs"][:t, None].copy(), records["index"][:t, None] == 0)
+        _, state = network(*map(torch.from_numpy, seen), torch.zeros(1, 16))
+        assert records["state"][t] == pytest.approx(state[0].detach().numpy() * (records["index"][t] > 0), abs=1e-3)
+
+
+def test_an_episode_that_kills_its_engine_twice_is_dropped_and_no_sequence_spans_the_break(start, monkeypatch, caplog):
+    player, rules = start("health_gathering", **SMALL)
+    press, cursed = player._press, []
+
+    def deadly_press(action):
+        cursed.append(player.seed)
+        if player.seed == cursed[0] and len(player.actions) == 3:
+            player.engine.kill()
+        return press(action)
+
+    monkeypatch.setattr(player, "_press", deadly_press)
+    _, harvest = chunk(player, rules, steps=6)
+    records = harvest.steps.records
+    assert records["index"].tolist() == [0, 1, 2, 3, 0, 1, 2] and records["acted"].tolist() == [1, 1, 1, 0, 1, 1, 1]
+    assert not records["terminal"].any() and not harvest.episodes and "dropping it" in caplog.text

@@ -1,0 +1,95 @@
+import csv
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from doomq.recipe.loading import load_recipe
+from doomq.report.page import write_report
+from doomq.report.statistics import interval, run_score, smooth
+from doomq.run.folder import RunFolder
+
+HOSTILE = '=cmd|<script>document.title="hacked"</script> $x^$'
+
+
+def made_up_run(path, scenario, recipe, seed, score, tests=(), **settings):
+    folder = RunFolder(path)
+    path.mkdir(parents=True)
+    folder.write_recipe(load_recipe(recipe, scenario, settings))
+    moments = dict.fromkeys(["return", "kills", "mean_health"], float(score))
+    result = {"episodes": [], "mean": moments, "std": dict.fromkeys(moments, 1.0)}
+    info = {"format": 1, "seed": seed, "scenario": {"name": scenario}, "status": "finished", "eval": result}
+    folder.write_info(
+        info | {"steps": 9, "updates": 9, "seconds": 9.0, "tests": {str(t): result | {"options": t} for t in tests}}
+    )
+    rows = [{"kind": "test", "steps": n, "seconds": n, "mean": moments} for n in range(1, 6)]
+    folder.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"kind": "te')
+    return folder
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_statistics():
+    assert smooth([10, 0, 0]) == pytest.approx([10, 8, 6.4])
+    assert run_score([0] * 18 + [10, 10]) == pytest.approx((2 + 3.6) / 2)
+    assert interval([3]) is None and interval([1, 2, 3]) == (1, 3)
+
+
+def test_both_tables_2_stand_beside_the_published_figures(tmp_path):
+    for seed in range(2):
+        for ratio, rate, score in [("1:4", 1e-4, 20), ("1:4", 4e-4, 30), ("4:1", 1e-4, 50), ("4:1", 4e-4, 10)]:
+            path = tmp_path / f"{score}-{seed}"
+            made_up_run(
+                path, "health_gathering_supreme", "aitchison", seed, score + 2 * seed, ratio=ratio, learning_rate=rate
+            )
+    made_up_run(
+        tmp_path / "c", "health_gathering", "c51m", 0, 7, [{"tics": 10_000, "dropout": True, "epsilon": None}], batch=8
+    )
+    write_report([tmp_path], tmp_path / "page.html")
+    rows = read_csv(tmp_path / "page-files/aitchison-table-2.csv")
+    assert [(r["ratio"], r["best rate"], float(r["run score"]), r["published score"]) for r in rows] == [
+        ("'4:1", "0.0001", pytest.approx(51), "42"),
+        ("'1:4", "0.0004", pytest.approx(31), "38"),
+    ]
+    rows = read_csv(tmp_path / "page-files/akimov-table-2.csv")
+    assert [(r["agent"], r["size"], r["published mean"]) for r in rows] == [
+        ("C51M", "reduced", "1451.7"),
+        ("C51Md", "reduced", "4138.4"),
+    ]
+    assert "n=2" in (tmp_path / "page-files/health_gathering_supreme-heat-map.svg").read_text()
+
+
+def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_path):
+    made_up_run(tmp_path / "runs/=1+1", "basic", "fast", 0, -5, name=HOSTILE)
+    made_up_run(tmp_path / "runs/live", "basic", "fast", 0, 0).update_info(status="running", eval=None)
+    made_up_run(tmp_path / "runs/broken", "basic", "fast", 0, 0).write_info({})
+    write_report([tmp_path / "runs", small_run.run], tmp_path / "page.html")
+    summary = read_csv(tmp_path / "page-files/summary.csv")[0]
+    assert (summary["agent"], summary["mean"]) == (f"'{HOSTILE}", "-5.0")
+    assert read_csv(tmp_path / "page-files/runs.csv")[0]["run"] == "'=1+1"
+    shutil.rmtree(tmp_path / "page-files")
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        trouble = []
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("requestfailed", lambda request: trouble.append(request.url[:80]))
+        page.goto((tmp_path / "page.html").as_uri())
+        assert HOSTILE in page.inner_text("#summary") and page.title() != "hacked"
+        assert "1 running" in page.inner_text("body") and "run.json is damaged" in page.inner_text(".problem")
+        widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+        assert len(widths) == 6 and all(widths)
+        assert (
+            page.evaluate(
+                "async () => { const v = document.querySelector('video'); await v.play(); return v.videoHeight }"
+            )
+            == 240
+        )
+        assert not trouble

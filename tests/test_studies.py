@@ -1,0 +1,107 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import tomli_w
+from helpers import CLEAN_CFG, DOOMQ, SMALL, doomq_json, outcome, run_doomq, wait_until
+
+from doomq import InputError
+from doomq.run.folder import RunFolder
+from doomq.study.sweep import sweep
+
+
+def dry(study, overrides=(), picks=()):
+    return sweep(str(study), None, overrides, picks, None, None, dry_run=True)["runs"]
+
+
+def write_study(folder, settings=None, **keys):
+    file = folder / "my study.toml"
+    table = {"scenarios": ["basic"], "settings": SMALL | {"steps": 200} | (settings or {})} | keys
+    file.write_bytes(b"\xef\xbb\xbf" + tomli_w.dumps(table).replace("\n", "\r\n").encode())
+    return file
+
+
+def test_the_bundled_studies_are_the_papers_grids():
+    assert len(dry("akimov")) == 12
+    runs = dry("aitchison")
+    assert len({run["run"] for run in runs}) == 205 and not list(Path().iterdir())
+    rates = {(run["cell"]["ratio"], run["cell"]["k"]): run["settings"]["learning_rate"] for run in runs}
+    assert [rates["4:1", 0], rates["1:4", 1], rates["1:32", -3]] == pytest.approx([1.25e-5, 4e-4, 2e-4])
+
+
+def test_the_command_line_scales_a_study_and_picks_cells():
+    runs = dry("aitchison", ["steps=5000", "seeds=[7]"], ["ratio=1:4", "ratio=1:16", "k=1"])
+    assert [(run["seed"], run["updates"], run["scaled"]) for run in runs] == [(7, 1000, True), (7, 250, True)]
+    with pytest.raises(InputError, match="--only ratio"):
+        dry("aitchison", picks=["ratio=1:5"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"seed": 1}, r"my study.toml, line \d+: unknown study key 'seed'; nearest: seeds"),
+        ({"grid": {"discount": [0.9, 7]}}, "discount = 7"),
+        ({"grid": {"discount": []}}, "no values for discount"),
+        ({"grid": {"discont": [0.9]}}, "nearest: discount"),
+        ({"scenarios": ["basik"]}, "nearest: basic"),
+        ({"seeds": [-1]}, "seed must be"),
+        ({"tests": {"long": {"tics": 0}}}, "tests.long.tics"),
+        ({"seeds": list(range(200)), "grid": {"batch": list(range(1, 99))}}, "over the limit"),
+    ],
+)
+def test_the_whole_grid_is_checked_before_any_run_starts(tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        sweep(str(write_study(tmp_path, **keys)), None, [], [], None, None, dry_run=False)
+    assert not list(Path().iterdir())
+
+
+def test_a_failed_run_stops_no_other_and_a_second_sweep_starts_only_what_is_new(tmp_path):
+    study = write_study(tmp_path, grid={"learning_rate": [1e30, 1e-3]}, tests={"brief": {"tics": 8}})
+    done = run_doomq("sweep", study, "--json")
+    failed, good = json.loads(done.stdout)["runs"]
+    assert (done.returncode, failed["status"], good["status"]) == (1, "failed", "finished") and "finite" in failed[
+        "error"
+    ]
+    folder = RunFolder(Path(good["run"]))
+    assert folder.info()["tests"]["brief"]["mean"]["tics"] <= 8
+    assert "no longer finite" in Path("studies/my_study/report.html").read_text()
+
+    written = folder.agent.stat().st_mtime_ns
+    grown = doomq_json("sweep", study, "--set", "seeds=[0,1]", "--only", "learning_rate=1e-3")["runs"]
+    assert [run["status"] for run in grown] == ["finished"] * 2 and folder.agent.stat().st_mtime_ns == written
+    with pytest.raises(InputError, match="was run with batch = 4, not 5"):
+        dry(study, ["batch=5"])
+
+
+def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for keeping to loopback
+    monkeypatch.setenv("RAY_health_check_period_ms", "500")
+    from ray.cluster_utils import Cluster
+
+    settings = {"steps": 2500, "checkpoint_seconds": 0.2}
+    study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
+    node = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        doomed = cluster.add_node(**node)
+        command = [*DOOMQ, "sweep", study, "--ray", cluster.address, "--out", tmp_path / "out", "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
+            try:
+
+                def all_under_way():
+                    infos = [RunFolder(file.parent).info() for file in tmp_path.glob("out/*/run.json")]
+                    return len(infos) == 2 and all(info["steps"] and info["status"] == "running" for info in infos)
+
+                wait_until(all_under_way)
+                cluster.remove_node(doomed, allow_graceful=False)
+                runs = json.loads(driver.communicate(timeout=300)[0])["runs"]
+            finally:
+                driver.kill()
+    finally:
+        cluster.shutdown()
+    assert [run["status"] for run in runs] == ["finished"] * 2
+    local = doomq_json("sweep", study)["runs"]
+    for there, here in zip(runs, local, strict=True):
+        assert outcome(Path(there["run"])) == outcome(Path(here["run"]))

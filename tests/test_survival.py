@@ -1,0 +1,217 @@
+"""Runs that are killed, lose their engines, or meet damaged files, end as unbroken ones do."""
+
+import contextlib
+import errno
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import DOOMQ, SMALL, as_flags, outcome, run_doomq, wait_until
+
+import doomq
+from doomq.run.folder import RunFolder
+
+STEPS = 1500
+RECURRENT = SMALL | {"checkpoint_seconds": 0, "engine_deadline": 2, "time_limit": 150}
+PRIORITIZED = RECURRENT | {
+    "prioritized": True, "noisy": True, "memory": 0, "stored_state": False, "frame_stack": 2, "dropout": 0.1,
+    "target": "periodic", "target_period": 7, "ratio": "3:32", "optimizer": "rmsprop",
+}  # fmt: skip
+
+
+def unbroken_run(settings, out):
+    return doomq.train("defend_the_center", settings=settings, steps=STEPS, out=out, progress=False, report=False).run
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return unbroken_run(RECURRENT, tmp_path_factory.mktemp("unbroken"))
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return RunFolder(shutil.copytree(unbroken, tmp_path / "copy"))
+
+
+@pytest.fixture
+def launch():
+    started = []
+
+    def launch(*arguments):
+        started.append(psutil.Popen([*DOOMQ, *map(str, arguments), "--no-report"], stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def training(launch, out, settings=RECURRENT, until=100):
+    process = launch("train", "defend_the_center", "--steps", STEPS, "--out", out, *as_flags(settings))
+    reach(out, until)
+    return process
+
+
+def reach(out, steps):
+    wait_until(lambda: RunFolder(out).exists() and RunFolder(out).info()["steps"] >= steps)
+
+
+def engines_of(process):
+    return [child for child in process.children(recursive=True) if child.name() == "vizdoom"]
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def resume(path, **options):
+    return doomq.resume(path, progress=False, report=False, **options)
+
+
+@pytest.mark.parametrize("settings", [RECURRENT, PRIORITIZED], ids=["recurrent", "prioritized"])
+def test_sigkill_at_random_moments_changes_nothing_and_leaves_nothing(settings, launch, unbroken, tmp_path):
+    rng, out = random.Random(len(settings)), tmp_path / "run"
+    # These runs write a checkpoint every round, so a kill often lands in mid-write.
+    process = training(launch, out, settings, until=rng.randrange(16, 500))
+    for last in (False, True):
+        family, engines = process.children(recursive=True), [engine.cmdline() for engine in engines_of(process)]
+        # The second time the workers die too, as under `pkill -9 python`.
+        for victim in [process, *(process.children() if last else [])]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
+        wait_until(lambda family=family: all(map(gone, family)), seconds=20)
+        instances = [arguments[arguments.index("+viz_instance_id") + 1] for arguments in engines]
+        assert instances and not [file for name in instances[:2] for file in Path("/dev/shm").glob(f"*{name}")]
+        if not last:
+            process = launch("resume", out)
+            reach(out, rng.randrange(800, 1100))
+    resume(out)
+    assert outcome(out) == outcome(unbroken if settings is RECURRENT else unbroken_run(settings, tmp_path / "other"))
+    assert not list(Path().iterdir())
+
+
+def test_killed_and_frozen_engines_and_workers_are_replaced(launch, unbroken, tmp_path):
+    Path("_vizdoom.cfg").write_text("living_reward = 1000")
+    Path("doom2.wad").write_text("not a wad")
+    process = training(launch, tmp_path / "run")
+    killed, frozen = engines_of(process)[:2]
+    killed.kill(), frozen.suspend()
+    wait_until(lambda: gone(frozen))
+    reach(tmp_path / "run", 600)
+    process.children()[0].kill()
+    warnings = process.communicate()[1]
+    assert process.returncode == 0 and outcome(tmp_path / "run") == outcome(unbroken)
+    assert "an engine died or froze" in warnings and "a worker process died" in warnings
+    assert sorted(path.name for path in Path().iterdir()) == ["_vizdoom.cfg", "doom2.wad"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_live_run_refuses_a_second_process_and_a_signal_saves_it(number, launch, tmp_path):
+    out = tmp_path / "my run"
+    process = launch("train", "basic", "--steps", 10**6, "--out", out, *as_flags(SMALL))
+    wait_until(lambda: RunFolder(out).read_metrics())
+    with pytest.raises(doomq.InputError, match="is live"):
+        resume(out)
+    process.send_signal(number)
+    message = process.communicate()[1]
+    assert process.returncode == 128 + number and f"doomq resume '{out}'" in message and "Traceback" not in message
+    info = RunFolder(out).info()
+    assert info["status"] == "interrupted" and RunFolder(out).checkpoints() == [
+        RunFolder(out).checkpoint(info["steps"])
+    ]
+
+
+def truncate(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-9] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(copy, unbroken, caplog):
+    copy.update_info(status="running")
+    flip_a_bit(copy.checkpoints()[0])
+    resume(copy.path)
+    assert "trying the checkpoint before it" in caplog.text and outcome(copy.path) == outcome(unbroken)
+
+
+@pytest.mark.parametrize("damage", [truncate, flip_a_bit, Path.unlink, lambda path: path.write_bytes(b"")])
+def test_no_whole_checkpoint_is_an_error_and_never_a_fresh_start(copy, unbroken, damage):
+    for path in copy.checkpoints():
+        damage(path)
+    with pytest.raises(doomq.RunError, match="no whole checkpoint"):
+        resume(copy.path, steps=2000)
+    assert outcome(copy.path) == outcome(unbroken)
+
+
+@pytest.mark.parametrize("name", ["agent.safetensors", "run.json"])
+def test_a_damaged_file_is_named(copy, name):
+    truncate(copy.path / name)
+    done = run_doomq("eval", copy.path)
+    assert done.returncode == 2 and f"{name} is damaged" in done.stderr
+
+
+def test_a_full_disk_stops_the_run_with_its_checkpoints_intact(copy, monkeypatch):
+    before, fsync = [path.read_bytes() for path in copy.checkpoints()], os.fsync
+
+    def full(descriptor):
+        if os.fstat(descriptor).st_size > len(before[0]) * 0.9:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(doomq.RunError, match=r"No space left on device.*doomq resume"):
+        resume(copy.path, steps=2000)
+    assert [path.read_bytes() for path in copy.checkpoints()] == before and not list(copy.path.glob(".*partial"))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_replaces_good_weights(copy):
+    copy.write_recipe(copy.recipe().model_copy(update={"learning_rate": 1e30, "checkpoint_seconds": 45.0}))
+    before = copy.agent.read_bytes()
+    with pytest.raises(doomq.RunError, match="no longer finite"):
+        resume(copy.path, steps=2000)
+    assert copy.agent.read_bytes() == before and copy.info()["status"] == "failed"
+
+
+def test_extending_on_another_core_count_carries_on_and_says_so(copy, caplog):
+    with pytest.raises(doomq.InputError, match="already taken 1,500"):
+        resume(copy.path, steps=100)
+    cores = os.sched_getaffinity(0)
+    with doomq.machine.pinned([min(cores)]):
+        run = resume(copy.path, steps=1700)
+    assert (run.steps, run.updates, copy.recipe().steps) == (1700, (1700 - 32) // 16, 1700)
+    assert ("it will differ" in caplog.text) == (len(cores) > 1) and "redrawn frames" not in caplog.text
+
+
+def test_two_runs_side_by_side_from_threads_of_a_plain_script(tmp_path):
+    script = f"""
+import doomq, threading
+train = lambda: doomq.train("basic", settings={SMALL}, steps=100, report=False)
+other = threading.Thread(target=train)
+other.start(), train(), other.join()
+"""
+    (tmp_path / "script.py").write_text(script)
+    subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=300)
+    assert [RunFolder(path).info()["status"] for path in Path("runs").iterdir()] == ["finished"] * 2
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda path: path.name)
+def test_a_run_of_every_format_opens_evaluates_and_resumes(stored, tmp_path):
+    folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
+    info = folder.info()
+    assert doomq.load(folder.path).frame_skip == folder.recipe().frame_skip
+    assert doomq.evaluate(folder.path, episodes=3)["episodes"] == info["eval"]["episodes"]
+    assert resume(folder.path, steps=info["steps"] + 64).updates == info["updates"] + 4
