@@ -189,9 +189,8 @@ def main() -> None:
     # Idle OpenMP threads otherwise spin for milliseconds, on cores that engines or another run could use.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("warning: %(message)s"))
-    logging.getLogger("doomq").addHandler(handler)
+    if logging.lastResort:  # which follows sys.stderr, and so prints above the live bar
+        logging.lastResort.setFormatter(logging.Formatter("warning: %(message)s"))
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         app(prog_name="doomq")

@@ -11,34 +11,39 @@ from pathlib import Path
 import psutil
 import vizdoom
 
+from doomq.errors import RunError
 from doomq.machine import pin
 
 START_DEADLINE = 60.0
-ENGINE_FAILURES = (
-    vizdoom.ViZDoomUnexpectedExitException,
-    vizdoom.ViZDoomErrorException,
-    vizdoom.ViZDoomIsNotRunningException,
-    vizdoom.MessageQueueException,
-    vizdoom.SharedMemoryException,
-)
+GRACE = 5.0  # for a call to return once its engine has been killed
 
 _engines: set["Engine"] = set()
 _serial_numbers = itertools.count()
+_awake_seconds = 0.0  # counted in the watchdog's naps: a laptop's sleep is no freeze
+
+
+class EngineFailure(RunError):
+    """The engine died, froze or would not start."""
 
 
 class Engine:
     def __init__(self, new_game: Callable[[], vizdoom.DoomGame], deadline: float) -> None:
         self._new_game, self._deadline = new_game, deadline
         self._cores: list[int] | None = None
-        self._patience = math.inf
+        self._due = math.inf
+        self._settings_file = ""
 
     def start(self) -> None:
         """Start a fresh process, in place of the one before."""
-        self.game = self._new_game()
+        _engines.add(self)
+        if self._settings_file:
+            self.kill()
+            with self.watched():
+                self.game.close()
+        self.game: vizdoom.DoomGame = self._new_game()
         # A settings file of its own: none is inherited from another engine, and the name identifies the process.
         self._settings_file = f"engine-{next(_serial_numbers)}.ini"
         self.game.set_doom_config_path(self._settings_file)
-        _engines.add(self)
         with self.watched(START_DEADLINE):
             self.game.init()
         # Both ends have the memory mapped by now, so its names can go and no crash can leave them behind.
@@ -61,28 +66,34 @@ class Engine:
     @contextlib.contextmanager
     def watched(self, deadline: float | None = None) -> Iterator[None]:
         """A call that outlasts the deadline has its engine killed, and so raises."""
-        self._patience = deadline or self._deadline
+        self._due = _awake_seconds + (deadline or self._deadline)
         try:
             yield
+        except Exception as error:  # ViZDoom's exceptions share no base class
+            raise EngineFailure(str(error).strip()) from None
         finally:
-            self._patience = math.inf
+            self._due = math.inf
 
-    def age(self, seconds: float) -> None:
-        self._patience -= seconds
-        if self._patience < 0:
+    def enforce_deadline(self) -> bool:
+        """Whether the call in progress is beyond help: an engine killed inside their shared lock never releases it."""
+        patience = self._due - _awake_seconds
+        if patience < 0:
             self.kill()
+        return patience < -GRACE
 
     def _processes(self) -> list[psutil.Process]:
         return [process for process, arguments in _children() if self._settings_file in arguments]
 
 
-def start_watchdog() -> None:
+def start_watchdog(give_up: Callable[[], None]) -> None:
     def watch() -> None:
-        # Counting naps, not the clock: a laptop's sleep or Ctrl-Z is no freeze.
+        global _awake_seconds
         while True:
             time.sleep(0.25)
+            _awake_seconds += 0.25
             for engine in list(_engines):
-                engine.age(0.25)
+                if engine.enforce_deadline():
+                    give_up()
 
     threading.Thread(target=watch, daemon=True).start()
 

@@ -9,7 +9,7 @@ import vizdoom
 
 from doomq.errors import RunError
 from doomq.experience import Episode, Layout
-from doomq.game.engine import ENGINE_FAILURES, Engine
+from doomq.game.engine import Engine, EngineFailure
 from doomq.game.rewards import Score, training_reward, variables_read
 from doomq.game.scenario import Scenario
 from doomq.game.senses import GameState, Senses, configure
@@ -50,7 +50,7 @@ class Player:
         """Start an episode, and play it as far as `actions` go."""
         try:
             self._begin(seed)
-        except ENGINE_FAILURES:
+        except EngineFailure:
             self._recover(seed, [])
         for action in actions:
             self.step(action)
@@ -60,14 +60,14 @@ class Player:
 
         Switching to an engine leaves the caches cold, so a batch runs faster with all its switches together.
         """
-        with contextlib.suppress(*ENGINE_FAILURES):  # `step` meets the failure again
+        with contextlib.suppress(EngineFailure):  # `step` meets the failure again
             self._pressed = self._press(action)
 
     def step(self, action: int) -> float:
         """Act, and return the training reward."""
         try:
             return self._step(action)
-        except ENGINE_FAILURES:
+        except EngineFailure:
             return self._recover(self.seed, [*self.actions, action])
 
     def episode(self) -> Episode:
@@ -84,8 +84,8 @@ class Player:
         for _ in range(START_ATTEMPTS):
             try:
                 return self.engine.start()
-            except ENGINE_FAILURES as error:
-                why = str(error).strip()
+            except EngineFailure as error:
+                why = str(error)
         raise RunError(f"the engine cannot start {self._rules.scenario.name}: {why}")
 
     def _recover(self, seed: int, actions: list[int]) -> float:
@@ -96,7 +96,7 @@ class Player:
             self._begin(seed)
             for action in actions:
                 reward = self._step(action)
-        except ENGINE_FAILURES:
+        except EngineFailure:
             self._restart()
             raise EpisodeLost(f"episode {seed} killed its engine twice") from None
         return reward

@@ -60,7 +60,7 @@ def main() -> None:
         (scratch / "_vizdoom").mkdir()  # engines that start together race to make it
         keep_freed_memory()
         never_preempt_on_wake()
-        start_watchdog()
+        start_watchdog(give_up=lambda: lifeline.leave(scratch))  # the pool then replaces this worker
         connection = socket.socket(fileno=int(sys.argv[1]))
         connection.set_inheritable(False)
         serve(Channel(connection))

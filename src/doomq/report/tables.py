@@ -116,7 +116,7 @@ def runs(results: Sequence[Result]) -> Table:
         means = [result.get("mean", {}).get(measure) for measure in ("return", "kills", "mean_health")]
         extra = "; ".join(f"{name} {test['mean']['return']:.5g}" for name, test in info.get("tests", {}).items())
         rows.append([
-            run.folder.path.resolve().name, info["seed"], info["status"], info["steps"], info["updates"], info["seconds"],
+            run.folder.path.resolve().name, *(info[key] for key in ("seed", "status", "steps", "updates", "seconds")),
             len(result.get("episodes", [])), *means, result.get("kills_per_shot"), extra,
             ", ".join(f"{key} {value}" for key, value in hardware.items()), info.get("error") or "",
         ])  # fmt: skip
