@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -62,7 +63,8 @@ def sweep(
                 if unfinished and ray_address:
                     from doomq.study.cluster import run_on_ray
 
-                    run_on_ray(unfinished, root, ray_address, tick)
+                    with contextlib.redirect_stdout(sys.stderr):  # Ray prints its news of lost nodes
+                        run_on_ray(unfinished, root, ray_address, tick)
                 elif unfinished:
                     run_locally(unfinished, root, size, tick)
         except Interrupted as stop:
