@@ -208,7 +208,7 @@ other.start(), train(), other.join()
     assert [RunFolder(path).info()["status"] for path in Path("runs").iterdir()] == ["finished"] * 2
 
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("formats/[0-9]*")), ids=lambda path: path.name)
 def test_a_run_of_every_format_opens_evaluates_and_resumes(stored, tmp_path):
     folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
     info = folder.info()

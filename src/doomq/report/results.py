@@ -12,6 +12,7 @@ from doomq.errors import InputError
 from doomq.run.folder import RunFolder
 
 log = logging.getLogger("doomq")
+_LONGEST_DETAILS = 55
 _UNREMARKABLE = {"about", "name", "checkpoint_seconds", "engine_deadline"}
 
 
@@ -74,16 +75,17 @@ def differing_settings(runs: Sequence[Result]) -> list[str]:
 
 
 def group_by_scenario(results: Sequence[Result]) -> dict[str, list[Group]]:
-    scenarios: dict[str, list[Group]] = {}
-    for scenario in dict.fromkeys(run.scenario for run in results):
-        runs = [run for run in results if run.scenario == scenario]
-        groups = defaultdict(list)
-        for run in runs:
-            siblings = [other for other in runs if other.settings["name"] == run.settings["name"]]
-            groups[json.dumps(run.settings, sort_keys=True), json.dumps(run.info["scenario"])].append((run, siblings))
-        scenarios[scenario] = sorted(
-            (Group(_label(*members[0]), [run for run, _ in members]) for members in groups.values()), key=_order
-        )
+    alike = defaultdict(list)
+    for run in results:
+        alike[json.dumps([run.settings, run.info["scenario"]], sort_keys=True)].append(run)
+    scenarios: dict[str, list[Group]] = {run.scenario: [] for run in results}
+    for runs in sorted(alike.values(), key=lambda runs: _order(runs[0].settings)):
+        first, name = runs[0], runs[0].settings["name"]
+        siblings = [r[0] for r in alike.values() if (r[0].scenario, r[0].settings["name"]) == (first.scenario, name)]
+        details = "".join(f", {key} {show(first.settings[key])}" for key in differing_settings(siblings))
+        groups = scenarios[first.scenario]
+        # A label too long for a legend becomes a number, which the table of differences explains.
+        groups.append(Group(name + details if len(details) <= _LONGEST_DETAILS else f"{name} #{len(groups) + 1}", runs))
     return scenarios
 
 
@@ -92,19 +94,12 @@ def steps_per_update(ratio: str) -> float:
     return int(steps) / int(updates)
 
 
-def _label(run: Result, siblings: Sequence[Result]) -> str:
-    return ", ".join(
-        [run.settings["name"], *(f"{key} {show(run.settings[key])}" for key in differing_settings(siblings))]
-    )
-
-
 def show(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _order(group: Group) -> tuple:
-    settings = group.settings
-    return settings["name"], steps_per_update(settings["ratio"]), settings["learning_rate"], group.label
+def _order(settings: dict[str, Any]) -> tuple:
+    return settings["name"], steps_per_update(settings["ratio"]), settings["learning_rate"], str(settings)
 
 
 def _find(path: Path, depth: int) -> Iterator[Path]:

@@ -100,13 +100,11 @@ def aitchison(scenarios: dict[str, list[Group]]) -> Table:
 def differences(scenarios: dict[str, list[Group]]) -> Table:
     keys = {key: None for groups in scenarios.values() for key in differing_settings([g.runs[0] for g in groups])}
     rows = [
-        [scenario, group.settings["name"], *(_plain(group.settings[key]) for key in keys)]
+        [scenario, group.label, *(_plain(group.settings[key]) for key in keys)]
         for scenario, groups in scenarios.items()
         for group in groups
     ]
-    return Table(
-        "differences", "What differs between the runs", "", ["scenario", "recipe", *keys], rows if keys else []
-    )
+    return Table("differences", "What differs between the runs", "", ["scenario", "agent", *keys], rows if keys else [])
 
 
 def runs(results: Sequence[Result]) -> Table:
