@@ -38,6 +38,7 @@ def test_a_file_as_windows_saves_it_layers_over_its_base(tmp_path):
         (b"\n\ndiscount = 2", r"mine.toml, line 3: discount = 2: should be less than or equal to 1"),
         (b"batch = \n", r"mine.toml: not valid TOML.*line 1"),
         (b"batch = 1\n# caf\xe9", r"mine.toml, line 2: not UTF-8"),
+        (b"", "mine.toml: the recipe is empty"),
         (b'base = "mine.toml"', "its own base"),
         (b'base = "fasst"', "line 1: unknown recipe 'fasst'; nearest: fast"),
         (b"[scenarios.basik]\nbatch = 1", "unknown scenario 'basik'; nearest: basic"),

@@ -164,6 +164,13 @@ def test_a_damaged_file_is_named(copy, name):
     assert done.returncode == 2 and f"{name} is damaged" in done.stderr
 
 
+def test_a_recipe_that_has_lost_its_last_lines_is_not_filled_with_defaults(copy):
+    file = copy.path / "recipe.toml"
+    file.write_bytes(file.read_bytes().partition(b"[shaping_fall]")[0])
+    with pytest.raises(doomq.InputError, match="damaged: it lacks shaping_fall"):
+        resume(copy.path, steps=2000)
+
+
 def test_a_full_disk_stops_the_run_with_its_checkpoints_intact(copy, monkeypatch):
     before, fsync = [path.read_bytes() for path in copy.checkpoints()], os.fsync
 

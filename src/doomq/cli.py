@@ -191,6 +191,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if logging.lastResort:  # which follows sys.stderr, and so prints above the live bar
         logging.lastResort.setFormatter(logging.Formatter("warning: %(message)s"))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         app(prog_name="doomq")

@@ -86,6 +86,8 @@ def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[tu
     if path.resolve() in seen:
         raise InputError(f"{path}: the recipe is its own base")
     own = read_toml(path)
+    if not own:
+        raise InputError(f"{path}: the recipe is empty")
     keys = {canonical(key): key for key in own}
     base = own.pop(keys.get("base", ""), None)
     sections = own.pop(keys.get("scenarios", ""), {})

@@ -81,6 +81,8 @@ class RunFolder:
     def recipe(self) -> Recipe:
         file = self.path / "recipe.toml"
         settings = read_toml(file)
+        if missing := sorted(Recipe.model_fields.keys() - settings.keys()):
+            raise InputError(f"{file} is damaged: it lacks {', '.join(missing[:5])}")
         return validate(settings, dict.fromkeys(settings, file))
 
     def write_recipe(self, recipe: Recipe) -> None:
