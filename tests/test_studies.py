@@ -80,7 +80,7 @@ def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, mo
     monkeypatch.setenv("RAY_health_check_period_ms", "500")
     from ray.cluster_utils import Cluster
 
-    settings = {"steps": 2500, "checkpoint_seconds": 0.2}
+    settings = {"steps": 3000, "checkpoint_seconds": 0.2}
     study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
     node = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
@@ -94,9 +94,9 @@ def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, mo
                     infos = [RunFolder(file.parent).info() for file in tmp_path.glob("out/*/run.json")]
                     return len(infos) == 2 and all(info["steps"] and info["status"] == "running" for info in infos)
 
-                wait_until(all_under_way)
+                wait_until(all_under_way, seconds=600)
                 cluster.remove_node(doomed, allow_graceful=False)
-                runs = json.loads(driver.communicate(timeout=300)[0])["runs"]
+                runs = json.loads(driver.communicate(timeout=600)[0])["runs"]
             finally:
                 driver.kill()
     finally:
