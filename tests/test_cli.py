@@ -6,6 +6,9 @@ import pytest
 from helpers import doomq_json, run_doomq
 from PIL import Image
 
+import doomq
+from doomq.bundled import shipped_agents
+
 
 @pytest.mark.parametrize(
     ("module", "absent"), [("doomq.cli", "torch numpy vizdoom"), ("doomq.report.page", "torch vizdoom")]
@@ -57,3 +60,12 @@ def test_watch_writes_a_gif_of_the_scored_episode(small_run):
 
 def test_resuming_a_finished_run_reports_it(small_run):
     assert doomq_json("resume", small_run.run) == vars(small_run) | {"run": str(small_run.run)}
+
+
+def test_a_shipped_agent_plays_by_its_scenarios_name():
+    assert doomq_json("eval", "Defend-The-Center", "--episodes", 2)["mean"]["kills"] > 10
+
+
+@pytest.mark.parametrize("name", shipped_agents())
+def test_every_shipped_agent_loads_and_is_small(name):
+    assert doomq.load(name).frame_skip > 0 and shipped_agents()[name].stat().st_size < 3e6
