@@ -20,9 +20,7 @@ def one_run(scenario, recipe, seed, tests):
         run = doomq_json("resume", out, "--no-report")
     else:
         run = doomq_json("train", scenario, "--recipe", recipe, "--seed", seed, "--out", out, "--no-report")
-    extra = {
-        name: doomq_json("eval", out, *how)["mean"]["return"] for name, how in tests.items()
-    }
+    extra = {name: doomq_json("eval", out, *how)["mean"]["return"] for name, how in tests.items()}
     return {"seed": seed, "steps": run["steps"], "seconds": run["seconds"], **run["eval"]["mean"], **extra}
 
 
