@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,11 @@ from torch.nn import functional as F
 from doomq.game.scenario import load_scenario
 from doomq.game.senses import fold_patches
 from doomq.network import size
-from doomq.network.layers import Chance, Memory
+from doomq.network.actor import Actor, Luck
+from doomq.network.exploration import boltzmann, epsilon_greedy
+from doomq.network.layers import Chance
+from doomq.network.memory import Memory
 from doomq.network.model import build_network
-from doomq.network.policy import boltzmann, epsilon_greedy
 from doomq.recipe.loading import load_recipe, named_recipes
 from doomq.run.plan import plan_run
 
@@ -54,12 +58,60 @@ def test_folded_encoder_equals_plain_convolutions_and_parameters_are_counted(nam
     assert size.parameters(recipe, rules.layout) == sum(p.numel() for p in network.parameters())
 
 
-def test_memory_is_torchs_lstm():
-    ours, theirs, x = Memory(3, 4), torch.nn.LSTM(3, 4), torch.linspace(-2, 2, 30).view(5, 2, 3)
+@pytest.mark.parametrize("settings", [{}, {"frame_stack": 2, "last_action": "one_hot"}], ids=["plain", "stacked"])
+@pytest.mark.parametrize("scenario", ["basic", "health_gathering_supreme"])
+@pytest.mark.parametrize("name", named_recipes())
+def test_the_actor_computes_what_the_network_does(name, scenario, settings):
+    _, recipe, layout, _ = vars(plan_run(load_scenario(scenario), name, settings, 0, "cpu")).values()
+    network, rng = build_network(recipe, layout), np.random.default_rng(0)
+    for parameter in network.parameters():  # so that no scale is 1, no offset 0 and no output near uniform
+        parameter.data *= torch.from_numpy(rng.uniform(1, 3, parameter.shape))
+        parameter.data += 0.1 * (parameter.dim() == 1)
+    frames = rng.integers(256, size=(3, recipe.frame_stack, *recipe.frame_shape), dtype=np.uint8)
+    inputs = rng.random((3, recipe.frame_stack, layout.inputs), np.float32)
+    memory = rng.random((3, 2 * recipe.memory), np.float32)
+    with torch.no_grad():
+        seen = map(torch.from_numpy, (frames[None], inputs.reshape(1, 3, -1), np.zeros((1, 3), bool), memory))
+        outputs, state = network(*seen)
+    players = [SimpleNamespace(frames=f, inputs=i) for f, i in zip(frames, inputs, strict=True)]
+    values, remembered = Actor(recipe, network.export()).look(players, memory, Luck(rng))
+    assert values.dtype == remembered.dtype == np.float32
+    assert values == pytest.approx(network.action_values(outputs[0]).numpy(), rel=1e-3, abs=1e-4)
+    assert remembered == pytest.approx(state.numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("setting", [{"dropout": 0.3}, {"noisy": True}])
+def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
+    network = build_network(toy_recipe(**setting), TOY_LAYOUT)
+    frames, inputs, first, state = toy_inputs(network, steps=1)
+    actor, player = Actor(network.recipe, network.export()), SimpleNamespace(frames=frames[0, 0], inputs=inputs[0, :1])
+    chance, luck = Chance(torch.Generator().manual_seed(0), True, True), Luck(np.random.default_rng(0), True, True)
+    with torch.no_grad():
+        theirs = np.array([network(frames, inputs, first, state, chance)[0][0, 0, :, 0].numpy() for _ in range(600)])
+    ours = np.array([actor.look([player], state[:1].numpy(), luck)[0][0] for _ in range(600)])
+    assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.15)
+    assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2 * float(theirs.std(0).max()))
+
+
+def test_memory_and_its_gradients_are_those_of_torchs_lstm_cell_cleared_at_each_start():
+    torch.manual_seed(0)
+    ours, theirs = Memory(3, 4), torch.nn.LSTMCell(3, 4)
+    x, start, worth = torch.randn(5, 2, 3, requires_grad=True), torch.randn(2, 8), torch.randn(5, 2, 4)
+    first = torch.tensor([[0, 1], [0, 0], [1, 0], [0, 0], [0, 0]], dtype=torch.bool)
     order = [*range(8), *range(12, 16), *range(8, 12)]  # torch puts the candidate before the output gate
     weights = [ours.input.weight, ours.recurrent.weight, ours.input.bias, torch.zeros(16)]
     theirs.load_state_dict({name: w[order] for name, w in zip(theirs.state_dict(), weights, strict=True)})
-    assert torch.allclose(ours(x, torch.zeros(5, 2, dtype=torch.bool), torch.zeros(2, 8))[0], theirs(x)[0], atol=1e-6)
+    state, expected = start.chunk(2, 1), []
+    for step, starts in zip(x, first, strict=True):
+        state = theirs(step, [part * ~starts[:, None] for part in state])
+        expected.append(state[0])
+    outputs, last = ours(x, first, start)
+    assert torch.allclose(outputs, torch.stack(expected), atol=1e-6)
+    assert torch.allclose(last, torch.cat(state, 1), atol=1e-6)
+    by_x, *by_weights = torch.autograd.grad(outputs, [x, *weights[:3]], worth)
+    wanted = torch.autograd.grad(torch.stack(expected), [x, *list(theirs.parameters())[:3]], worth)
+    for found, gradient in zip([by_x, *(w[order] for w in by_weights)], wanted, strict=True):
+        assert torch.allclose(found, gradient, atol=1e-5)
 
 
 def test_step_by_step_equals_unrolled_and_an_episodes_start_clears_memory():

@@ -9,6 +9,7 @@ from doomq.experience import Situation
 from doomq.game.player import Player
 from doomq.game.rewards import training_reward
 from doomq.game.scenario import load_scenario
+from doomq.network.actor import Actor
 from doomq.network.model import build_network
 from doomq.play.collector import collect
 from doomq.play.orders import Assignment
@@ -75,7 +76,7 @@ def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start
 def chunk(player, rules, steps):
     situation = Situation(np.zeros(2 * rules.recipe.memory, np.float32))
     network = build_network(rules.recipe, rules.layout)
-    return network, collect(network, [player], [Assignment(0, steps, situation)], 0, 0)[0]
+    return network, collect(Actor(rules.recipe, network.export()), [player], [Assignment(0, steps, situation)], 0, 0)[0]
 
 
 def test_memory_advances_on_random_actions_and_clears_between_episodes(start):

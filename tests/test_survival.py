@@ -89,6 +89,7 @@ def test_sigkill_at_random_moments_changes_nothing_and_leaves_nothing(settings, 
         for victim in [process, *(process.children() if last else [])]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.kill()
+        process.wait()
         wait_until(lambda family=family: all(map(gone, family)), seconds=20)
         instances = [arguments[arguments.index("+viz_instance_id") + 1] for arguments in engines]
         assert instances and not [file for name in instances[:2] for file in Path("/dev/shm").glob(f"*{name}")]

@@ -1,14 +1,12 @@
 """A trained player."""
 
 import numpy as np
-import torch
 
 from doomq.errors import InputError
 from doomq.experience import Layout
 from doomq.game import senses
-from doomq.network.layers import Chance
-from doomq.network.model import Network
-from doomq.network.policy import epsilon_greedy, look
+from doomq.network.actor import Actor, Luck
+from doomq.network.exploration import epsilon_greedy
 
 
 class Agent:
@@ -23,28 +21,26 @@ class Agent:
     action_values: np.ndarray
     """Of the last state acted on, in units of the training reward."""
 
-    def __init__(self, network: Network, layout: Layout) -> None:
-        self._network, self._layout = network, layout
-        self._senses = senses.Senses(network.recipe, layout)
-        width, height = map(int, network.recipe.resolution.split("x"))
-        self._screen = (height, width) if network.recipe.grey else (height, width, 3)
-        self.frame_skip = network.recipe.frame_skip
-        self.epsilon = network.recipe.test_epsilon
+    def __init__(self, actor: Actor, layout: Layout) -> None:
+        self._actor, self._layout = actor, layout
+        self._senses = senses.Senses(actor.recipe, layout)
+        self._screen = actor.recipe.screen_shape
+        self.frame_skip = actor.recipe.frame_skip
+        self.epsilon = actor.recipe.test_epsilon
         self.dropout = False
         self.action_values = np.zeros(len(layout.actions), np.float32)
         self.reset(seed=0)
 
     def configure(self, game: senses.Game) -> None:
         """Before `game.init()`: set the picture, buttons and variables. Never rewards, skill or time limit."""
-        senses.configure(game, self._network.recipe, self._layout)
+        senses.configure(game, self._actor.recipe, self._layout)
 
     def reset(self, seed: int | None = None) -> None:
         """At each episode's start: forget the last one. A seed makes the agent's own random choices repeat."""
-        self._memory = np.zeros((1, 2 * self._network.recipe.memory), np.float32)
+        self._memory = np.zeros((1, 2 * self._actor.recipe.memory), np.float32)
         self._last_action: int | None = None
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-            self._generator = torch.Generator().manual_seed(seed)
 
     def act(self, state: senses.GameState) -> list[int]:
         """The buttons to press, for `game.make_action`."""
@@ -53,7 +49,7 @@ class Agent:
         if state.screen_buffer.shape != self._screen:
             raise InputError("this game's picture is not the agent's; call agent.configure(game) before game.init()")
         self._senses.observe(state, self._last_action)
-        values, self._memory = look(self._network, [self._senses], self._memory, Chance(self._generator, self.dropout))
+        values, self._memory = self._actor.look([self._senses], self._memory, Luck(self._rng, self.dropout))
         self.action_values = values[0]
         self._last_action = int(epsilon_greedy(values, self.epsilon, self._rng)[0])
         return list(self._layout.actions[self._last_action])

@@ -70,5 +70,8 @@ class Layout(NamedTuple):
     inputs: int  # numbers beside each frame
 
 
+Weights = dict[str, np.ndarray]
+"""A network's arrays, by name."""
+
 Episode = dict[str, float]
 """One played episode: seed, return, kills, tics, mean_health and shots."""

@@ -54,7 +54,7 @@ class Learner:
         chance = Chance(self._generator.manual_seed(seed), dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
-            targets = self._targets(data, following, chance._replace(dropout=False))
+            targets = self._targets(data, outputs, following, chance._replace(dropout=False))
         taken = _pick(outputs, data["actions"])
         if recipe.head == "scalar":
             errors = (taken.squeeze(-1) - targets).abs()
@@ -121,7 +121,7 @@ class Learner:
             last, _ = network.decide(seen[-1], inputs[-1:], first[-1:], state, chance)
             return outputs, torch.cat([outputs[1:], last])
 
-    def _targets(self, data: dict[str, Tensor], online: Tensor | None, chance: Chance) -> Tensor:
+    def _targets(self, data: dict[str, Tensor], present: Tensor, online: Tensor | None, chance: Chance) -> Tensor:
         recipe, network = self._recipe, self.network
         judged = online
         if self.target:
@@ -143,6 +143,9 @@ class Learner:
             if recipe.head == "categorical":
                 return distributions.project(following.softmax(-1), total, discount, network.support)
             values = total + discount * network.action_values(following)
+        if recipe.action_gap:
+            now = network.action_values(present)
+            values = values - recipe.action_gap * (now.amax(-1) - now.gather(2, data["actions"][..., None]).squeeze(2))
         return values if recipe.head == "scalar" else distributions.gaussian_histogram(values, network.support)
 
 

@@ -44,9 +44,8 @@ class Encoder(nn.Module):
         weight = layer.weight.view(filters, recipe.frame_stack, self._colours, side, patch, side, patch)
         weight = weight.permute(0, 3, 5, 1, 4, 6, 2).reshape(filters, side, side, -1).permute(0, 3, 1, 2)
         assert layer.bias is not None
-        if recipe.centre_pixels:  # as (pixel - 64) / 32: Doom is dark
-            return weight / 32, layer.bias - 2 * weight.sum((1, 2, 3))
-        return weight / 255, layer.bias
+        dark, spread = recipe.pixel_scale
+        return weight / spread, layer.bias - weight.sum((1, 2, 3)) * (dark / spread) if dark else layer.bias
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The layers that torch lacks: an LSTM that forgets at episode starts, and randomness from a given generator."""
+"""Dropout and noisy layers that draw from a given generator."""
 
 import math
 from typing import NamedTuple
@@ -45,26 +45,3 @@ class Linear(nn.Module):
         noise = torch.randn(sum(self.weight.shape), generator=chance.generator, device=x.device)
         out, into = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape))
         return F.linear(x, self.weight + self.weight_noise * out.outer(into), self.bias + self.bias_noise * out)
-
-
-class Memory(nn.Module):
-    """An LSTM whose state, [B, 2 × width], is explicit and is cleared wherever an episode starts."""
-
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        self.width = width
-        self.input = nn.Linear(inputs, 4 * width)
-        self.recurrent = nn.Linear(width, 4 * width, bias=False)
-
-    def forward(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """x [T, B, inputs] and first [T, B] to outputs [T, B, width] and the state after them."""
-        hidden, cell = state.chunk(2, 1)
-        recurrent = self.recurrent.weight.t()
-        outputs = []
-        for driven, keep in zip(self.input(x).float(), (~first).unsqueeze(2).float(), strict=True):
-            gates, candidate = torch.addmm(driven, hidden * keep, recurrent).float().split(3 * self.width, 1)
-            admit, retain, reveal = gates.sigmoid().chunk(3, 1)
-            cell = torch.addcmul(retain * (cell * keep), admit, candidate.tanh())
-            hidden = reveal * cell.tanh()
-            outputs.append(hidden)
-        return torch.stack(outputs), torch.cat([hidden, cell], 1)

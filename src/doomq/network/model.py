@@ -1,16 +1,14 @@
-"""Picture, optional dense layer, optional memory, head: one forward pass for acting and for learning."""
+"""Picture, optional dense layer, optional memory, head: the network that every recipe configures."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.experience import Layout
+from doomq.experience import Layout, Weights
 from doomq.network.encoder import Encoder
-from doomq.network.layers import NO_CHANCE, Chance, Linear, Memory, dropout
+from doomq.network.layers import NO_CHANCE, Chance, Linear, dropout
+from doomq.network.memory import Memory
 from doomq.recipe.settings import Recipe
-
-Weights = dict[str, np.ndarray]
 
 
 class Network(nn.Module):

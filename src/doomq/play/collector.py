@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from doomq import seeds
 from doomq.experience import Episode, Situation, Steps
 from doomq.game.player import EpisodeLost, Player
-from doomq.network.layers import Chance
-from doomq.network.model import Network
-from doomq.network.policy import boltzmann, epsilon_greedy, look
+from doomq.network.actor import Actor, Luck
+from doomq.network.exploration import boltzmann, epsilon_greedy
 from doomq.play.orders import Assignment, Harvest
 from doomq.recipe import schedule
 from doomq.replay.ring import replay_records
@@ -91,18 +89,17 @@ class _Seen(NamedTuple):
 
 
 def collect(
-    network: Network, players: Sequence[Player], assignments: Sequence[Assignment], seed: int, steps_done: int
+    actor: Actor, players: Sequence[Player], assignments: Sequence[Assignment], seed: int, steps_done: int
 ) -> list[Harvest]:
     """Play one chunk. The result depends on the arguments alone, so a new worker can play it again."""
-    recipe = network.recipe
-    chunk_seed = seeds.derive(seed, seeds.Stream.ACTING, steps_done, assignments[0].player)
-    rng = np.random.default_rng(chunk_seed)
-    chance = Chance(torch.Generator().manual_seed(chunk_seed), dropout=True, noise=True)
+    recipe = actor.recipe
+    rng = np.random.default_rng(seeds.derive(seed, seeds.Stream.ACTING, steps_done, assignments[0].player))
+    luck = Luck(rng, dropout=True, noise=True)
     epsilon = schedule.epsilon(recipe, steps_done)
     seats = [_Seat(player, assignment, seed) for player, assignment in zip(players, assignments, strict=True)]
     while playing := [seat for seat in seats if seat.steps_left]:
         memory = np.array([seat.memory for seat in playing])
-        values, memory = look(network, [seat.player.senses for seat in playing], memory, chance)
+        values, memory = actor.look([seat.player.senses for seat in playing], memory, luck)
         if recipe.exploration == "boltzmann":
             actions = boltzmann(values, recipe.temperature, rng)
         else:

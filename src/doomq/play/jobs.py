@@ -6,22 +6,19 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from doomq.agent import Agent
+from doomq.experience import Weights
 from doomq.game.player import Player, Rules
-from doomq.network.model import Weights, build_network
+from doomq.network.actor import Actor
 from doomq.play.collector import collect
 from doomq.play.orders import Assignment, Exam, Harvest, Playthrough
 
 
 class Jobs:
     def __init__(self, rules: Rules, players: list[Player]) -> None:
-        torch.set_num_threads(1)
         cv2.setNumThreads(1)
         self._rules, self._players = rules, players
-        self._network = build_network(rules.recipe, rules.layout)
-        self._agent = Agent(self._network, rules.layout)
 
     @cached_property
     def _spare(self) -> Player:
@@ -32,11 +29,10 @@ class Jobs:
         """Answering is the job."""
 
     def load(self, weights: Weights) -> None:
-        self._network.restore(weights)
+        self._agent = Agent(Actor(self._rules.recipe, weights), self._rules.layout)
 
     def collect(self, weights: Weights, assignments: Sequence[Assignment], seed: int, steps_done: int) -> list[Harvest]:
-        self.load(weights)
-        return collect(self._network, self._players, assignments, seed, steps_done)
+        return collect(Actor(self._rules.recipe, weights), self._players, assignments, seed, steps_done)
 
     def play(self, seed: int, exam: Exam) -> Playthrough:
         """One episode, alone in its batch: rounding then cannot depend on which others are played."""

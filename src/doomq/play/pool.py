@@ -118,8 +118,8 @@ class Pool:
         self, job: str, requests: Sequence[tuple], weights: Any = None, check: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[int, Any]]:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
-        # A worker takes seconds to start, which a handful of episodes would not repay.
-        while self._idle_cores and (not self._workers or len(requests) > 8 * len(self._workers)):
+        # A worker takes a second to start, which a couple of episodes would not repay.
+        while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
             self._workers.append(Worker(self._rules, 0, self._idle_cores.pop(), self._cores))
         if weights is not None:
             self.ask_all(self._workers, "load", weights)

@@ -8,7 +8,6 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from doomq.errors import RunError
 from doomq.game.engine import start_watchdog
@@ -16,15 +15,13 @@ from doomq.game.player import Player, Rules
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.play import lifeline
 from doomq.play.channel import Channel
+from doomq.play.jobs import Jobs
 
 
-def _prepare(rules: Rules, players: int, core: int) -> Any:
-    # Engines start, on any free core, while torch is imported.
+def _prepare(rules: Rules, players: int, core: int) -> Jobs:
+    # Engines start on any free core.
     with ThreadPoolExecutor(2) as starter:
-        starting = [starter.submit(Player, rules) for _ in range(players)]
-        from doomq.play.jobs import Jobs
-
-        started = [future.result() for future in starting]
+        started = list(starter.map(Player, [rules] * players))
     # Waking an engine on another core costs more than its step.
     pin([core])
     for player in started:

@@ -26,6 +26,11 @@ def _size(value: Any) -> str:
     return f"{match[1]}x{match[2]}"
 
 
+def _sides(size: str) -> tuple[int, int]:
+    width, height = size.split("x")
+    return int(width), int(height)
+
+
 def _convolution(layer: list[int]) -> list[int]:
     if not 3 <= len(layer) <= 5 or min(layer[:4]) < 1 or max(layer) > 1024:
         raise ValueError("a layer is [filters, kernel, stride], then optionally a max-pool's size and padding")
@@ -116,6 +121,7 @@ class Recipe(BaseModel):
     discount: Share = 0.99
     multi_step: Whole = Field(1, ge=1, le=1024)
     trace: Share = 0.0
+    action_gap: Real = Field(0.0, ge=0, lt=1)
     double_q: bool = False
     target: Annotated[Literal["periodic", "epoch", "soft", "none"], AnyCase] = "periodic"
     target_period: Whole = Field(1000, ge=1)
@@ -136,7 +142,7 @@ class Recipe(BaseModel):
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
     catch_up: bool = False
-    optimizer: Annotated[Literal["adam", "rmsprop"], AnyCase] = "adam"
+    optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
     learning_rate: Real = Field(2e-4, gt=0)
     learning_rate_decay: Share = 0.0
     gradient_norm: Real = Field(0.0, ge=0)
@@ -164,8 +170,17 @@ class Recipe(BaseModel):
 
     @property
     def picture_size(self) -> tuple[int, int]:
-        width, height = self.picture.split("x")
-        return int(width), int(height)
+        return _sides(self.picture)
+
+    @property
+    def screen_shape(self) -> tuple[int, ...]:
+        width, height = _sides(self.resolution)
+        return (height, width) if self.grey else (height, width, 3)
+
+    @property
+    def pixel_scale(self) -> tuple[int, int]:
+        """The network sees (pixel - first) / second. Doom is dark, so its centre is low."""
+        return (64, 32) if self.centre_pixels else (0, 255)
 
     @property
     def patch(self) -> int:

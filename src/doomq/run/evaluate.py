@@ -3,38 +3,31 @@
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from doomq import seeds
+from doomq.agent import Agent
 from doomq.errors import InputError
-from doomq.experience import Episode
+from doomq.experience import Episode, Weights
 from doomq.game.layout import time_limit
 from doomq.game.player import Rules
 from doomq.game.scenario import load_scenario
 from doomq.machine import allowed_cores
+from doomq.network.actor import Actor
 from doomq.play.orders import Exam
 from doomq.play.pool import Pool
 from doomq.recipe.settings import MAX_TICS
 from doomq.run.stored_agent import StoredAgent, open_agent
 
-if TYPE_CHECKING:
-    from doomq.agent import Agent
-
 MEASURES = ("return", "kills", "tics", "mean_health", "shots")
 
 
-def load(agent: str | Path) -> "Agent":
+def load(agent: str | Path) -> Agent:
     """The agent in a run's folder, or a shipped one by its scenario's name."""
     stored = open_agent(agent)
     if stored.origin["scenario"]["bundled"] or stored.folder.scenario_copy.is_dir():
         stored.scenario()  # warns if it has changed
-
-    from doomq.agent import Agent
-    from doomq.network.model import build_network
-
-    network = build_network(stored.recipe, stored.layout)
-    network.restore(stored.weights)
-    return Agent(network, stored.layout)
+    return Agent(Actor(stored.recipe, stored.weights), stored.layout)
 
 
 def evaluate(
@@ -76,13 +69,13 @@ def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[
 
 
 def play_episodes(
-    pool: Pool, weights: Any, episode_seeds: range, exam: Exam, check: Callable[[], None] = lambda: None
+    pool: Pool, weights: Weights, episode_seeds: range, exam: Exam, check: Callable[[], None] = lambda: None
 ) -> dict[str, Any]:
     played = dict(pool.map("play", [(seed, exam) for seed in episode_seeds], weights, check))
     return summarise([played[index].episode for index in sorted(played)])
 
 
-def film(pool: Pool, weights: Any, seed: int, exam: Exam, out: Path, small: bool) -> Episode:
+def film(pool: Pool, weights: Weights, seed: int, exam: Exam, out: Path, small: bool) -> Episode:
     ((_, playthrough),) = pool.map("play", [(seed, exam)], weights)
     partial = out.with_name(f".partial-{out.name}").resolve()
     try:

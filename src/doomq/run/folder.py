@@ -16,6 +16,7 @@ from doomq.recipe.loading import to_toml, validate
 from doomq.recipe.settings import Recipe
 
 FORMAT = 1
+LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
 _REQUIRED = {"format", "seed", "scenario", "status", "steps"}
 
 
@@ -109,7 +110,7 @@ class RunFolder:
 @contextlib.contextmanager
 def exclusive(folder: Path, kind: str) -> Iterator[None]:
     """Keep a second process out. The OS drops the lock with its holder, so a crash leaves no stale one."""
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / ".lock", timeout=LOCK_PATIENCE)
     try:
         lock.acquire()
     except Timeout:

@@ -1,0 +1,128 @@
+"""The network's forward pass for one step of play, in NumPy.
+
+Playing needs no gradients, and torch would cost every worker seconds to import and several times as long a call.
+tests/test_network.py holds this pass equal to `Network`'s for every recipe.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from doomq.experience import Weights
+from doomq.recipe.settings import Recipe
+
+
+class Seen(Protocol):
+    @property
+    def frames(self) -> Iterable[np.ndarray]: ...
+    @property
+    def inputs(self) -> Iterable[np.ndarray]: ...
+
+
+class Luck(NamedTuple):
+    """Which random parts of the network are on, and where they draw from."""
+
+    rng: np.random.Generator
+    dropout: bool = False
+    noise: bool = False
+
+
+class Actor:
+    def __init__(self, recipe: Recipe, weights: Weights) -> None:
+        self.recipe, self._weights = recipe, weights
+        self._convolutions = [self._convolution(depth) for depth in range(len(recipe.convolutions))]
+
+    def look(self, players: Sequence[Seen], memory: np.ndarray, luck: Luck) -> tuple[np.ndarray, np.ndarray]:
+        """Action values [B, actions] and the next memory. The caller zeroes the memory at an episode's start."""
+        recipe = self.recipe
+        inputs = np.array([list(player.inputs) for player in players]).reshape(len(players), -1)
+        features = self._see(np.array([list(player.frames) for player in players]))
+        if recipe.dropout and luck.dropout:
+            features *= (luck.rng.random(features.shape) >= recipe.dropout) / (1 - recipe.dropout)
+        x = np.concatenate([features, inputs], 1)
+        seen = []
+        if recipe.dense:
+            seen.append(self._dense(x, luck))
+            x = np.concatenate([seen[0], inputs], 1)
+        if recipe.memory:
+            memory = self._remember(x, memory)
+            seen.append(memory[:, : recipe.memory])
+        return self._values(np.concatenate(seen, 1) if seen else x, luck), memory
+
+    def _convolution(self, depth: int) -> "_Convolution":
+        recipe = self.recipe
+        weight, bias = (self._weights[f"encoder.convolutions.{depth}.{part}"] for part in ("weight", "bias"))
+        filters, kernel, stride, *pool = recipe.convolutions[depth]
+        if depth:
+            return _Convolution(weight.transpose(2, 3, 1, 0).reshape(-1, filters), bias, kernel, stride, pool)
+        patch, side = recipe.patch, kernel // recipe.patch
+        folded = weight.reshape(filters, recipe.frame_stack, -1, side, patch, side, patch)
+        matrix = folded.transpose(3, 5, 1, 4, 6, 2, 0).reshape(-1, filters)
+        dark, spread = recipe.pixel_scale
+        return _Convolution(matrix / spread, bias - matrix.sum(0) * (dark / spread), side, stride // patch, pool)
+
+    def _see(self, frames: np.ndarray) -> np.ndarray:
+        count, _, height, width, _ = frames.shape
+        x = frames.transpose(0, 2, 3, 1, 4).astype(np.float32, order="C").reshape(count, height, width, -1)
+        for matrix, bias, kernel, stride, pool in self._convolutions:
+            windows = _windows(x, kernel, stride)
+            x = (windows.reshape(-1, len(matrix)) @ matrix).reshape(*windows.shape[:3], -1)
+            if pool:
+                padding = (sum(pool[1:]),) * 2
+                x = np.pad(x, [(0, 0), padding, padding, (0, 0)], constant_values=-np.inf)
+                x = _windows(x, pool[0], pool[0]).max((3, 4))
+            x += bias
+            np.maximum(x, 0, out=x)
+        return x.reshape(count, -1)
+
+    def _dense(self, x: np.ndarray, luck: Luck) -> np.ndarray:
+        x = self._linear("dense", x, luck)
+        if self.recipe.layer_norm:
+            x -= x.sum(1, keepdims=True) / x.shape[1]
+            x /= np.sqrt(np.vecdot(x, x)[:, None] / x.shape[1] + 1e-5)
+            x = x * self._weights["norm.weight"] + self._weights["norm.bias"]
+        return np.maximum(x, 0 if self.recipe.activation == "relu" else 0.01 * x)
+
+    def _remember(self, x: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        weights, width = self._weights, self.recipe.memory
+        driven = x @ weights["memory.input.weight"].T + memory[:, :width] @ weights["memory.recurrent.weight"].T
+        driven += weights["memory.input.bias"]
+        gates = 0.5 + 0.5 * np.tanh(0.5 * driven[:, : 3 * width])  # a sigmoid that cannot overflow
+        cell = gates[:, width:-width] * memory[:, width:] + gates[:, :width] * np.tanh(driven[:, -width:])
+        return np.concatenate([gates[:, -width:] * np.tanh(cell), cell], 1)
+
+    def _values(self, x: np.ndarray, luck: Luck) -> np.ndarray:
+        support = self._weights["support"]
+        outputs = self._linear("advantage", x, luck).reshape(len(x), -1, len(support))
+        if self.recipe.dueling:
+            outputs += (self._linear("value", x, luck) - outputs.sum(1) / outputs.shape[1])[:, None]
+        if self.recipe.head == "scalar":
+            return outputs[..., 0]
+        masses = np.exp(outputs - outputs.max(2, keepdims=True))
+        return masses @ support / masses.sum(2)
+
+    def _linear(self, name: str, x: np.ndarray, luck: Luck) -> np.ndarray:
+        weight = self._weights[f"{name}.weight"]
+        y = x @ weight.T + self._weights[f"{name}.bias"]
+        if self.recipe.noisy and luck.noise:
+            noise = luck.rng.standard_normal(sum(weight.shape), np.float32)
+            out, into = np.split(np.sign(noise) * np.sqrt(np.abs(noise)), [len(weight)])
+            y += ((x * into) @ self._weights[f"{name}.weight_noise"].T + self._weights[f"{name}.bias_noise"]) * out
+        return y
+
+
+class _Convolution(NamedTuple):
+    matrix: np.ndarray  # [kernel × kernel × channels, filters]
+    bias: np.ndarray
+    kernel: int
+    stride: int
+    pool: list[int]
+
+
+def _windows(x: np.ndarray, side: int, stride: int) -> np.ndarray:
+    """A view of [N, H, W, C] as [N, h, w, side, side, C]."""
+    (count, height, width, channels), (image, row, column, channel) = x.shape, x.strides
+    shape = (count, (height - side) // stride + 1, (width - side) // stride + 1, side, side, channels)
+    return as_strided(x, shape, (image, row * stride, column * stride, row, column, channel))
