@@ -31,8 +31,8 @@ class Plain(nn.Module):
         super().__init__()
         self.net, self.recipe = copy.deepcopy(network), network.recipe
         if memory := self.net.memory:
-            self.lstm, self.net.memory = nn.LSTM(memory.input.in_features, memory.width), None
-            order = torch.arange(4 * memory.width).view(4, -1)[[0, 1, 3, 2]].flatten()
+            self.lstm, self.net.memory = nn.LSTM(memory.input.in_features, self.recipe.memory), None
+            order = torch.arange(4 * self.recipe.memory).view(4, -1)[[0, 1, 3, 2]].flatten()
             weights = [memory.input.weight, memory.recurrent.weight, memory.input.bias, 0 * memory.input.bias]
             self.lstm.load_state_dict({n: w[order] for n, w in zip(self.lstm.state_dict(), weights, strict=True)})
 

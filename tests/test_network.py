@@ -41,9 +41,9 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
     assert network.dense.weight.shape == (1024, 332) and network.advantage.weight.shape == (16, 1024)
 
 
-@pytest.mark.parametrize("scenario", ["basic", "defend_the_center"])
+@pytest.mark.parametrize("scenario", ["basic", "defend_the_center", "health_gathering_supreme"])
 @pytest.mark.parametrize("name", named_recipes())
-def test_folded_encoder_equals_plain_convolutions_and_parameters_are_counted(name, scenario):
+def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(name, scenario):
     rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2}, 0, "cpu")
     recipe, network = rules.recipe, build_network(rules.recipe, rules.layout)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
@@ -54,7 +54,11 @@ def test_folded_encoder_equals_plain_convolutions_and_parameters_are_counted(nam
         x = layer(x).relu()
         x = F.max_pool2d(x, pool[0], padding=sum(pool[1:])) if pool else x
     folded = torch.from_numpy(np.array([fold_patches(picture, recipe.patch) for picture in pictures]))
-    assert torch.allclose(network.encoder(folded[None]), x.permute(0, 2, 3, 1).flatten(1), atol=1e-4)
+    ours, plain = network.encoder(folded[None]), x.permute(0, 2, 3, 1).flatten(1)
+    assert torch.allclose(ours, plain, atol=1e-4)
+    gradients = (torch.autograd.grad(y.square().sum(), list(network.encoder.parameters())) for y in (ours, plain))
+    for found, wanted in zip(*gradients, strict=True):
+        assert (found - wanted).norm() < 1e-3 * wanted.norm()
     assert size.parameters(recipe, rules.layout) == sum(p.numel() for p in network.parameters())
 
 

@@ -37,6 +37,7 @@ class Learner:
         recipe = self._recipe
         lesson = self.lesson(batch, seed)
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(lesson.loss, self._parameters)]
+        self.network.tie(gradients)
         if recipe.gradient_norm:
             norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
             torch._foreach_mul_(gradients, (recipe.gradient_norm / (norm + 1e-6)).clamp(max=1))
@@ -54,7 +55,7 @@ class Learner:
         chance = Chance(self._generator.manual_seed(seed), dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
-            targets = self._targets(data, outputs, following, chance._replace(dropout=False))
+            targets = self._targets(data, following, chance._replace(dropout=False))
         taken = _pick(outputs, data["actions"])
         if recipe.head == "scalar":
             errors = (taken.squeeze(-1) - targets).abs()
@@ -121,7 +122,7 @@ class Learner:
             last, _ = network.decide(seen[-1], inputs[-1:], first[-1:], state, chance)
             return outputs, torch.cat([outputs[1:], last])
 
-    def _targets(self, data: dict[str, Tensor], present: Tensor, online: Tensor | None, chance: Chance) -> Tensor:
+    def _targets(self, data: dict[str, Tensor], online: Tensor | None, chance: Chance) -> Tensor:
         recipe, network = self._recipe, self.network
         judged = online
         if self.target:
@@ -143,9 +144,6 @@ class Learner:
             if recipe.head == "categorical":
                 return distributions.project(following.softmax(-1), total, discount, network.support)
             values = total + discount * network.action_values(following)
-        if recipe.action_gap:
-            now = network.action_values(present)
-            values = values - recipe.action_gap * (now.amax(-1) - now.gather(2, data["actions"][..., None]).squeeze(2))
         return values if recipe.head == "scalar" else distributions.gaussian_histogram(values, network.support)
 
 

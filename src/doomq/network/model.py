@@ -8,6 +8,7 @@ from doomq.experience import Layout, Weights
 from doomq.network.encoder import Encoder
 from doomq.network.layers import NO_CHANCE, Chance, Linear, dropout
 from doomq.network.memory import Memory
+from doomq.network.mirror import twins
 from doomq.recipe.settings import Recipe
 
 
@@ -18,7 +19,7 @@ class Network(nn.Module):
         super().__init__()
         self.recipe = recipe
         self.actions = len(layout.actions)
-        self.atoms = 1 if recipe.head == "scalar" else recipe.atoms
+        self.atoms = recipe.outputs_per_action
         inputs = layout.inputs * recipe.frame_stack
         self.encoder = Encoder(recipe)
         self.dense = Linear(recipe.features + inputs, recipe.dense, recipe.noisy) if recipe.dense else None
@@ -29,6 +30,10 @@ class Network(nn.Module):
         self.value = Linear(width, self.atoms, recipe.noisy) if recipe.dueling else None
         low, high = (-1.0, 1.0) if recipe.support == "auto" else recipe.support
         self.register_buffer("support", torch.linspace(low, high, self.atoms))
+        self._twins = [twins(recipe, layout, name, p.shape) for name, p in self.named_parameters() if recipe.mirror]
+        for parameter, twin in zip(self.parameters(), self._twins, strict=False):
+            numbers = parameter.data.view(-1)
+            numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
 
     def forward(
         self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
@@ -59,6 +64,13 @@ class Network(nn.Module):
 
     def action_values(self, outputs: Tensor) -> Tensor:
         return outputs.squeeze(-1) if self.atoms == 1 else outputs.softmax(-1) @ self.support
+
+    def tie(self, gradients: list[Tensor]) -> None:
+        """Give twin weights the mean of their gradients."""
+        for place, twin in enumerate(self._twins):
+            numbers = gradients[place].view(-1)
+            self._twins[place] = twin = twin.to(numbers.device)
+            numbers.add_(numbers.index_select(0, twin)).mul_(0.5)
 
     def export(self) -> Weights:
         return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.state_dict().items()}

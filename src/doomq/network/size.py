@@ -13,7 +13,7 @@ def _layers(recipe: Recipe, layout: Layout) -> list[tuple[int, int]]:
         channels = filters
     inputs = layout.inputs * recipe.frame_stack
     copies = 2 if recipe.noisy else 1
-    outputs = (len(layout.actions) + recipe.dueling) * (1 if recipe.head == "scalar" else recipe.atoms)
+    outputs = (len(layout.actions) + recipe.dueling) * recipe.outputs_per_action
     layers.append((recipe.dense * (copies * (recipe.features + inputs + 1) + 2 * recipe.layer_norm), 1))
     layers.append((4 * recipe.memory * ((recipe.dense or recipe.features) + inputs + recipe.memory + 1), 1))
     layers.append((copies * outputs * ((recipe.dense + recipe.memory or recipe.features + inputs) + 1), 1))

@@ -113,6 +113,7 @@ class Recipe(BaseModel):
     memory: Whole = Field(0, ge=0, le=4096)
     dueling: bool = False
     noisy: bool = False
+    mirror: bool = False
     head: Annotated[Literal["scalar", "categorical", "gaussian"], AnyCase] = "scalar"
     atoms: Whole = Field(51, ge=2, le=1024)
     support: Annotated[Pair | Literal["auto"], AnyCase] = "auto"
@@ -121,7 +122,6 @@ class Recipe(BaseModel):
     discount: Share = 0.99
     multi_step: Whole = Field(1, ge=1, le=1024)
     trace: Share = 0.0
-    action_gap: Real = Field(0.0, ge=0, lt=1)
     double_q: bool = False
     target: Annotated[Literal["periodic", "epoch", "soft", "none"], AnyCase] = "periodic"
     target_period: Whole = Field(1000, ge=1)
@@ -142,7 +142,7 @@ class Recipe(BaseModel):
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
     catch_up: bool = False
-    optimizer: Annotated[Literal["adam", "rmsprop", "muon"], AnyCase] = "adam"
+    optimizer: Annotated[Literal["adam", "rmsprop"], AnyCase] = "adam"
     learning_rate: Real = Field(2e-4, gt=0)
     learning_rate_decay: Share = 0.0
     gradient_norm: Real = Field(0.0, ge=0)
@@ -208,6 +208,10 @@ class Recipe(BaseModel):
     @property
     def features(self) -> int:
         return math.prod(self.feature_maps[-1])
+
+    @property
+    def outputs_per_action(self) -> int:
+        return 1 if self.head == "scalar" else self.atoms
 
     @property
     def window(self) -> int:

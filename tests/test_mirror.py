@@ -1,0 +1,63 @@
+"""A network with `mirror` plays a mirrored game with mirrored actions."""
+
+import numpy as np
+import pytest
+import torch
+
+from doomq.experience import Batch, Layout
+from doomq.game.scenario import load_scenario
+from doomq.game.senses import fold_patches
+from doomq.learning.learner import Learner
+from doomq.network.mirror import mirrored_actions
+from doomq.network.model import build_network
+from doomq.run.plan import plan_run
+
+STEPS = 4
+
+
+def test_left_and_right_change_places_where_both_are_offered():
+    actions = ((0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (1, 0, 0), (1, 0, 1))
+    assert mirrored_actions(Layout(("TURN_LEFT", "TURN_RIGHT", "ATTACK"), actions, (), 0)) == [0, 1, 4, 5, 2, 3]
+    assert mirrored_actions(Layout(("TURN_LEFT", "MOVE_RIGHT", "ATTACK"), actions, (), 0)) == [0, 1, 2, 3, 4, 5]
+
+
+def mismatch_after_learning(scenario, settings):
+    rules = plan_run(load_scenario(scenario), "fast", {"sequence": STEPS - 1, "precision": "fp32"} | settings, 0, "cpu")
+    recipe, layout, rng = rules.recipe, rules.layout, np.random.default_rng(0)
+    pictures = rng.integers(256, size=(STEPS, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
+    variables = rng.random((STEPS, recipe.frame_stack, len(layout.variables)), np.float32)
+    actions = rng.integers(len(layout.actions), size=(STEPS, recipe.frame_stack))
+    first, state = np.zeros((STEPS, 1), bool), np.zeros((1, 2 * recipe.memory), np.float32)
+
+    def sequence(pictures, actions):
+        frames = np.array([[[fold_patches(picture.copy(), recipe.patch) for picture in stack]] for stack in pictures])
+        inputs = np.concatenate([variables, np.eye(len(layout.actions), dtype=np.float32)[actions]], 2)
+        return frames, inputs.reshape(STEPS, 1, -1), first, state
+
+    learner, ones = Learner(build_network(recipe, layout), torch.device("cpu")), np.ones((STEPS - 1, 1), np.float32)
+    batch = Batch(*sequence(pictures, actions), actions[1:, :1].copy(), ones, first[1:], first[1:], ones, ones)
+    for seed in range(3):
+        learner.update(batch, 1e-3, seed)
+    swapped = np.array(mirrored_actions(layout))
+    real, mirrored = (
+        learner.network(*map(torch.from_numpy, sequence(*game)))[0].detach()
+        for game in [(pictures, actions), (pictures[..., ::-1, :], swapped[actions])]
+    )
+    return (mirrored[:, :, swapped] - real).abs().max()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings"),
+    [
+        *((name, {}) for name in ("basic", "defend_the_center", "health_gathering_supreme", "deadly_corridor")),
+        ("take_cover", {"frame_stack": 2, "noisy": True}),
+        ("take_cover", {"dense": 0, "layer_norm": False}),
+        ("take_cover", {"dense": 0, "layer_norm": False, "memory": 0, "stored_state": False, "head": "scalar"}),
+    ],
+)
+def test_a_mirrored_game_gets_mirrored_outputs_also_after_learning(scenario, settings):
+    assert mismatch_after_learning(scenario, {"mirror": True, **settings}) < 1e-4
+
+
+def test_without_the_tie_it_does_not():
+    assert mismatch_after_learning("basic", {"mirror": False}) > 0.01
