@@ -35,6 +35,9 @@ class Learner:
 
     def update(self, batch: Batch, rate: float, seed: int) -> Lesson:
         recipe = self._recipe
+        if not self.updates:
+            for network in filter(None, (self.network, self.target)):
+                network.encoder.calibrate(torch.from_numpy(batch.frames).to(self._device).flatten(0, 1))
         lesson = self.lesson(batch, seed)
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(lesson.loss, self._parameters)]
         self.network.tie(gradients)

@@ -59,9 +59,16 @@ class Actor:
             return _Convolution(weight.transpose(2, 3, 1, 0).reshape(-1, filters), bias, kernel, stride, pool)
         patch, side = recipe.patch, kernel // recipe.patch
         folded = weight.reshape(filters, recipe.frame_stack, -1, side, patch, side, patch)
-        matrix = folded.transpose(3, 5, 1, 4, 6, 2, 0).reshape(-1, filters)
-        dark, spread = recipe.pixel_scale
-        return _Convolution(matrix / spread, bias - matrix.sum(0) * (dark / spread), side, stride // patch, pool)
+        folded = folded.transpose(3, 5, 1, 4, 6, 2, 0).reshape(-1, recipe.frame_shape[2], filters)
+        if recipe.whiten:
+            folded = self._whitening("pixel_basis") @ folded
+            bias = bias - (self._whitening("pixel_mean") @ folded).sum(0)
+        else:
+            folded = folded / 255
+        return _Convolution(folded.reshape(-1, filters), bias, side, stride // patch, pool)
+
+    def _whitening(self, part: str) -> np.ndarray:
+        return self._weights[f"encoder.whitening.{part}"]
 
     def _see(self, frames: np.ndarray) -> np.ndarray:
         count, _, height, width, _ = frames.shape
@@ -75,6 +82,8 @@ class Actor:
                 x = _windows(x, pool[0], pool[0]).max((3, 4))
             x += bias
             np.maximum(x, 0, out=x)
+        if self.recipe.whiten:
+            x = (x - self._whitening("feature_mean")) * self._whitening("feature_scale")
         return x.reshape(count, -1)
 
     def _dense(self, x: np.ndarray, luck: Luck) -> np.ndarray:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from doomq.network.whitening import Whitening
 from doomq.recipe.settings import Recipe
 
 
@@ -17,9 +18,20 @@ class Encoder(nn.Module):
         channels = [self._colours * recipe.frame_stack, *(layer[0] for layer in recipe.convolutions)]
         self._layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, recipe.convolutions, strict=False)]  # type: ignore[arg-type]
         self.convolutions = nn.ModuleList(self._layers)
+        self.whitening = Whitening(recipe) if recipe.whiten else None
 
     def forward(self, frames: Tensor) -> Tensor:
         """Bytes [N, stack, h, w, c] to features [N, F]."""
+        maps = self._maps(frames)
+        return (self.whitening(maps) if self.whitening else maps).flatten(1)
+
+    @torch.no_grad()
+    def calibrate(self, frames: Tensor) -> None:
+        if self.whitening:
+            self.whitening.measure_pixels(frames)
+            self.whitening.measure_features(self._maps(frames))
+
+    def _maps(self, frames: Tensor) -> Tensor:
         recipe = self._recipe
         x = _as_float(frames.movedim(1, 3).flatten(3))
         for depth, (layer, shape) in enumerate(zip(self._layers, recipe.convolutions, strict=True)):
@@ -35,17 +47,17 @@ class Encoder(nn.Module):
                 padding = shape[4] if len(shape) > 4 else 0
                 x = F.max_pool2d(x.permute(0, 3, 1, 2), shape[3], padding=padding).permute(0, 2, 3, 1)
             x = x.relu()
-        return x.flatten(1)
+        return x
 
     def _fold(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
         """Fold the first kernel as the frames are folded, and scale it in place of the many more pixels."""
         recipe, patch = self._recipe, self._recipe.patch
         filters, side = layer.out_channels, layer.kernel_size[0] // patch
         weight = layer.weight.view(filters, recipe.frame_stack, self._colours, side, patch, side, patch)
-        weight = weight.permute(0, 3, 5, 1, 4, 6, 2).reshape(filters, side, side, -1).permute(0, 3, 1, 2)
+        weight = weight.permute(0, 3, 5, 1, 4, 6, 2).flatten(4)
         assert layer.bias is not None
-        dark, spread = recipe.pixel_scale
-        return weight / spread, layer.bias - weight.sum((1, 2, 3)) * (dark / spread) if dark else layer.bias
+        weight, bias = self.whitening.fold_into(weight, layer.bias) if self.whitening else (weight / 255, layer.bias)
+        return weight.flatten(3).permute(0, 3, 1, 2), bias
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:

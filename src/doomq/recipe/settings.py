@@ -105,7 +105,7 @@ class Recipe(BaseModel):
     convolutions: list[Annotated[list[Whole], AfterValidator(_convolution)]] = Field(
         [[32, 8, 4], [64, 4, 2], [64, 3, 1]], min_length=1, max_length=16
     )
-    centre_pixels: bool = False
+    whiten: bool = False
     dropout: Real = Field(0.0, ge=0, lt=1)
     dense: Whole = Field(512, ge=0, le=8192)
     layer_norm: bool = False
@@ -178,11 +178,6 @@ class Recipe(BaseModel):
         return (height, width) if self.grey else (height, width, 3)
 
     @property
-    def pixel_scale(self) -> tuple[int, int]:
-        """The network sees (pixel - first) / second. Doom is dark, so its centre is low."""
-        return (64, 32) if self.centre_pixels else (0, 255)
-
-    @property
     def patch(self) -> int:
         """Frames are stored with squares of this side folded into channels, which speeds the first convolution."""
         _, kernel, stride, *_ = self.convolutions[0]
@@ -229,6 +224,7 @@ class Recipe(BaseModel):
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
             (not 0 <= self.crop[0] <= self.crop[1] - 0.05 <= 0.95, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
             (min(self.feature_maps[-1]) < 1, f"picture {self.picture} is too small for these convolutions"),
+            (self.whiten and self.patch > 16, "whiten needs a first stride of at most 16; set whiten=false"),
             (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),

@@ -1,0 +1,53 @@
+"""Fixed scalings on both sides of the convolutions, measured on the first batch.
+
+Neighbouring pixels and colours are nearly equal, and most features are the same walls in every frame. Taking that out
+leaves the gradient to what varies, such as a distant monster.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from doomq.recipe.settings import Recipe
+
+_FLOOR = 0.003  # of the mean variance: fainter directions are not raised all the way
+
+
+class Whitening(nn.Module):
+    pixel_mean: Tensor
+    pixel_basis: Tensor
+    feature_mean: Tensor
+    feature_scale: Tensor
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self._recipe = recipe
+        patch, (rows, _, filters) = recipe.frame_shape[2], recipe.feature_maps[-1]
+        self.register_buffer("pixel_mean", torch.zeros(patch))
+        self.register_buffer("pixel_basis", torch.eye(patch) / 255)
+        self.register_buffer("feature_mean", torch.zeros(rows, 1, filters))
+        self.register_buffer("feature_scale", torch.ones(1))
+
+    def measure_pixels(self, frames: Tensor) -> None:
+        """ZCA over the patches of frames [..., patch], and their mirror images."""
+        side = self._recipe.patch
+        patches = frames.reshape(-1, side, side, len(self.pixel_mean) // side**2)
+        patches = torch.cat([patches, patches.flip(2)]).flatten(1).double()
+        mean = patches.mean(0)
+        patches -= mean
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        self.pixel_mean.copy_(mean)
+        self.pixel_basis.copy_(directions * (variances + _FLOOR * variances.mean() + 1).rsqrt() @ directions.T)
+
+    def measure_features(self, maps: Tensor) -> None:
+        """The mean of each row and filter of maps [N, h, w, filters], and one spread for all."""
+        mean = maps.mean((0, 2)).unsqueeze(1)
+        self.feature_mean.copy_((mean + mean.flip(2)) / 2 if self._recipe.mirror else mean)
+        self.feature_scale.copy_(((maps - self.feature_mean).square().mean() + 1e-4).rsqrt())
+
+    def fold_into(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """A kernel [filters, ..., patch] on whitened patches, as one on raw bytes: far fewer numbers to scale."""
+        weight = weight @ self.pixel_basis
+        return weight, bias - (weight @ self.pixel_mean).flatten(1).sum(1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.addcmul(-self.feature_mean * self.feature_scale, maps, self.feature_scale)
