@@ -11,7 +11,12 @@ from doomq.bundled import shipped_agents
 
 
 @pytest.mark.parametrize(
-    ("module", "absent"), [("doomq.cli", "torch numpy vizdoom"), ("doomq.report.page", "torch vizdoom")]
+    ("module", "absent"),
+    [
+        ("doomq.cli", "torch numpy vizdoom"),
+        ("doomq.report.page", "torch vizdoom"),
+        ("doomq.play.worker, doomq.run.evaluate", "torch"),
+    ],
 )
 def test_light_parts_do_not_import_the_heavy_ones(module, absent):
     code = f"import sys, {module}; print(*set({absent.split()}) & set(sys.modules))"

@@ -44,12 +44,11 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
 @pytest.mark.parametrize("scenario", ["basic", "defend_the_center", "health_gathering_supreme"])
 @pytest.mark.parametrize("name", named_recipes())
 def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(name, scenario):
-    rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2}, 0, "cpu")
+    rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "whiten": False}, 0, "cpu")
     recipe, network = rules.recipe, build_network(rules.recipe, rules.layout)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
     pictures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    x = torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None].float()
-    x = (x - 64) / 32 if recipe.centre_pixels else x / 255
+    x = torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None] / 255
     for layer, (_, _, _, *pool) in zip(network.encoder.convolutions, recipe.convolutions, strict=True):
         x = layer(x).relu()
         x = F.max_pool2d(x, pool[0], padding=sum(pool[1:])) if pool else x
@@ -74,6 +73,7 @@ def test_the_actor_computes_what_the_network_does(name, scenario, settings):
     frames = rng.integers(256, size=(3, recipe.frame_stack, *recipe.frame_shape), dtype=np.uint8)
     inputs = rng.random((3, recipe.frame_stack, layout.inputs), np.float32)
     memory = rng.random((3, 2 * recipe.memory), np.float32)
+    network.encoder.calibrate(torch.from_numpy(frames))
     with torch.no_grad():
         seen = map(torch.from_numpy, (frames[None], inputs.reshape(1, 3, -1), np.zeros((1, 3), bool), memory))
         outputs, state = network(*seen)
@@ -95,6 +95,25 @@ def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
     ours = np.array([actor.look([player], state[:1].numpy(), luck)[0][0] for _ in range(600)])
     assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.15)
     assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2 * float(theirs.std(0).max()))
+
+
+def test_whitening_decorrelates_patches_and_standardises_features():
+    encoder = build_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], whiten=True), TOY_LAYOUT).encoder
+    rng = np.random.default_rng(0)
+    frames = torch.from_numpy((rng.integers(100, size=(500, 1, 2, 4, 1)) + rng.integers(99, size=(500, 1, 2, 4, 4))))
+    encoder.calibrate(frames.byte())
+    weight, bias = encoder.whitening.fold_into(torch.eye(4)[:, None], torch.zeros(4))
+    patches = frames.reshape(-1, 4).float() @ weight[:, 0].T + bias
+    assert torch.allclose(patches.T @ patches / len(patches), torch.eye(4), atol=0.05)
+    features = encoder(frames.byte()).detach()
+    assert [features.mean(), features.std()] == pytest.approx([0, 1], abs=0.01)
+
+
+def test_whitening_a_blank_screen_stays_finite():
+    encoder = build_network(toy_recipe(whiten=True), TOY_LAYOUT).encoder
+    blank = torch.zeros(5, 1, 1, 8, 1, dtype=torch.uint8)
+    encoder.calibrate(blank)
+    assert encoder(blank + 255).isfinite().all()
 
 
 def test_memory_and_its_gradients_are_those_of_torchs_lstm_cell_cleared_at_each_start():

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from doomq.errors import InputError, RunError
 from doomq.run.evaluate import evaluate
@@ -12,16 +13,25 @@ from doomq.run.train import carry_on, create_run, open_rules
 from doomq.study.design import Job
 
 
-def status(job: Job, folder: RunFolder) -> str:
+class Standing(NamedTuple):
+    status: str
+    steps: int = 0
+    error: str | None = None
+
+
+def standing(job: Job, folder: RunFolder) -> Standing:
     if not folder.exists():
-        return "pending"
+        return Standing("pending")
     try:
         info = folder.info()
-    except InputError:
-        return "failed"
-    if info["status"] == "finished" and missing_tests(job, info):
-        return "interrupted"
-    return str(info["status"])
+    except InputError as damage:
+        return Standing("failed", error=str(damage))
+    untested = info["status"] == "finished" and missing_tests(job, info)
+    return Standing("interrupted" if untested else info["status"], info["steps"], info.get("error"))
+
+
+def is_finished(job: Job, folder: RunFolder) -> bool:
+    return standing(job, folder).status == "finished"
 
 
 def missing_tests(job: Job, info: dict) -> list[str]:

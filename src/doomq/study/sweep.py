@@ -19,7 +19,7 @@ from doomq.run.folder import FORMAT, RunFolder, check_format, claim_folder, excl
 from doomq.run.interrupts import Interrupted, Interrupts
 from doomq.run.plan import check_memory, describe
 from doomq.study.design import Job, find_study, plan_jobs, read_study
-from doomq.study.job import prepare, status
+from doomq.study.job import is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 
 
@@ -54,7 +54,7 @@ def sweep(
     claim_folder(root, path.stem)
     with exclusive(root, "study"):
         _write_index(root, path.stem, study.about, jobs)
-        unfinished = [job for job in jobs if status(job, RunFolder(root / job.name)) != "finished"]
+        unfinished = [job for job in jobs if not is_finished(job, RunFolder(root / job.name))]
         for job in unfinished:
             prepare(job, RunFolder(root / job.name))
         try:
@@ -85,11 +85,8 @@ def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
     runs = []
     for job in jobs:
         folder = RunFolder(root / job.name)
-        try:
-            error = folder.info().get("error") if folder.exists() else None
-        except InputError as damage:
-            error = str(damage)
-        state = {"seed": job.seed, "status": status(job, folder), "error": error}
+        status, _, error = standing(job, folder)
+        state = {"seed": job.seed, "status": status, "error": error}
         runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.rules), **state})
     return {"study": str(root), "runs": runs}
 
@@ -128,10 +125,8 @@ def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Int
         if time.monotonic() < due:
             return
         due = time.monotonic() + 2
-        statuses, steps = Counter(status(job, RunFolder(root / job.name)) for job in jobs), 0
-        for job in jobs:
-            with contextlib.suppress(InputError):
-                steps += RunFolder(root / job.name).info()["steps"]
+        standings = [standing(job, RunFolder(root / job.name)) for job in jobs]
+        statuses, steps = Counter(run.status for run in standings), sum(run.steps for run in standings)
         counts = ", ".join(f"{count} {name}" for name, count in sorted(statuses.items()))
         progress.show(steps, total, f"{counts}; {steps:,}/{total:,} steps saved")
 
@@ -141,9 +136,7 @@ def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Int
 def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
     from doomq.report.page import write_report
 
-    finished = [
-        (job, RunFolder(root / job.name)) for job in jobs if status(job, RunFolder(root / job.name)) == "finished"
-    ]
+    finished = [(job, folder) for job in jobs if is_finished(job, folder := RunFolder(root / job.name))]
     finished.sort(key=lambda pair: pair[1].info()["eval"]["mean"]["return"])
     for best in {job.cell["scenario"]: folder for job, folder in finished}.values():
         if not best.video.exists():
