@@ -41,14 +41,15 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
     assert network.dense.weight.shape == (1024, 332) and network.advantage.weight.shape == (16, 1024)
 
 
-@pytest.mark.parametrize("scenario", ["basic", "defend_the_center", "health_gathering_supreme"])
+@pytest.mark.parametrize(("scenario", "pixels"), [("basic", "unit"), ("health_gathering_supreme", "centred")])
 @pytest.mark.parametrize("name", named_recipes())
-def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(name, scenario):
-    rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "whiten": False}, 0, "cpu")
+def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(name, scenario, pixels):
+    rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels}, 0, "cpu")
     recipe, network = rules.recipe, build_network(rules.recipe, rules.layout)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
     pictures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    x = torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None] / 255
+    x = torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None].float()
+    x = (x - 64) / 32 if pixels == "centred" else x / 255
     for layer, (_, _, _, *pool) in zip(network.encoder.convolutions, recipe.convolutions, strict=True):
         x = layer(x).relu()
         x = F.max_pool2d(x, pool[0], padding=sum(pool[1:])) if pool else x
@@ -98,7 +99,7 @@ def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
 
 
 def test_whitening_decorrelates_patches_and_standardises_features():
-    encoder = build_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], whiten=True), TOY_LAYOUT).encoder
+    encoder = build_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], pixels="whitened"), TOY_LAYOUT).encoder
     rng = np.random.default_rng(0)
     frames = torch.from_numpy((rng.integers(100, size=(500, 1, 2, 4, 1)) + rng.integers(99, size=(500, 1, 2, 4, 4))))
     encoder.calibrate(frames.byte())
@@ -110,7 +111,7 @@ def test_whitening_decorrelates_patches_and_standardises_features():
 
 
 def test_whitening_a_blank_screen_stays_finite():
-    encoder = build_network(toy_recipe(whiten=True), TOY_LAYOUT).encoder
+    encoder = build_network(toy_recipe(pixels="whitened"), TOY_LAYOUT).encoder
     blank = torch.zeros(5, 1, 1, 8, 1, dtype=torch.uint8)
     encoder.calibrate(blank)
     assert encoder(blank + 255).isfinite().all()

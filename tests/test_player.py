@@ -90,6 +90,12 @@ def test_memory_advances_on_random_actions_and_clears_between_episodes(start):
         assert records["state"][t] == pytest.approx(state[0].detach().numpy() * (records["index"][t] > 0), abs=1e-3)
 
 
+def test_a_random_action_is_held_for_epsilon_hold_steps(start):
+    _, harvest = chunk(*start("health_gathering", **SMALL, epsilon_hold=4), steps=24)
+    holds = harvest.steps.records["action"].reshape(6, 4)
+    assert (holds == holds[:, :1]).all() and len(set(holds[:, 0])) > 1
+
+
 def test_an_episode_that_kills_its_engine_twice_is_dropped_and_no_sequence_spans_the_break(start, monkeypatch, caplog):
     player, rules = start("health_gathering", **SMALL)
     press, cursed = player._press, []

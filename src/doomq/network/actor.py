@@ -60,11 +60,12 @@ class Actor:
         patch, side = recipe.patch, kernel // recipe.patch
         folded = weight.reshape(filters, recipe.frame_stack, -1, side, patch, side, patch)
         folded = folded.transpose(3, 5, 1, 4, 6, 2, 0).reshape(-1, recipe.frame_shape[2], filters)
-        if recipe.whiten:
+        if recipe.pixels == "whitened":
             folded = self._whitening("pixel_basis") @ folded
             bias = bias - (self._whitening("pixel_mean") @ folded).sum(0)
         else:
-            folded = folded / 255
+            dark, spread = recipe.pixel_scale
+            folded, bias = folded / spread, bias - folded.sum((0, 1)) * (dark / spread)
         return _Convolution(folded.reshape(-1, filters), bias, side, stride // patch, pool)
 
     def _whitening(self, part: str) -> np.ndarray:
@@ -82,7 +83,7 @@ class Actor:
                 x = _windows(x, pool[0], pool[0]).max((3, 4))
             x += bias
             np.maximum(x, 0, out=x)
-        if self.recipe.whiten:
+        if self.recipe.pixels == "whitened":
             x = (x - self._whitening("feature_mean")) * self._whitening("feature_scale")
         return x.reshape(count, -1)
 

@@ -18,7 +18,7 @@ class Encoder(nn.Module):
         channels = [self._colours * recipe.frame_stack, *(layer[0] for layer in recipe.convolutions)]
         self._layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, recipe.convolutions, strict=False)]  # type: ignore[arg-type]
         self.convolutions = nn.ModuleList(self._layers)
-        self.whitening = Whitening(recipe) if recipe.whiten else None
+        self.whitening = Whitening(recipe) if recipe.pixels == "whitened" else None
 
     def forward(self, frames: Tensor) -> Tensor:
         """Bytes [N, stack, h, w, c] to features [N, F]."""
@@ -56,7 +56,11 @@ class Encoder(nn.Module):
         weight = layer.weight.view(filters, recipe.frame_stack, self._colours, side, patch, side, patch)
         weight = weight.permute(0, 3, 5, 1, 4, 6, 2).flatten(4)
         assert layer.bias is not None
-        weight, bias = self.whitening.fold_into(weight, layer.bias) if self.whitening else (weight / 255, layer.bias)
+        if self.whitening:
+            weight, bias = self.whitening.fold_into(weight, layer.bias)
+        else:
+            dark, spread = recipe.pixel_scale
+            weight, bias = weight / spread, layer.bias - weight.flatten(1).sum(1) * (dark / spread)
         return weight.flatten(3).permute(0, 3, 1, 2), bias
 
 

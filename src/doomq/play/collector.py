@@ -1,5 +1,6 @@
 """Training experience from a worker's players, which act as one batch."""
 
+import itertools
 import logging
 import zlib
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from doomq import seeds
 from doomq.experience import Episode, Situation, Steps
 from doomq.game.player import EpisodeLost, Player
 from doomq.network.actor import Actor, Luck
-from doomq.network.exploration import boltzmann, epsilon_greedy
+from doomq.network.exploration import boltzmann, greedy, whims
 from doomq.play.orders import Assignment, Harvest
 from doomq.recipe import schedule
 from doomq.replay.ring import replay_records
@@ -97,13 +98,18 @@ def collect(
     luck = Luck(rng, dropout=True, noise=True)
     epsilon = schedule.epsilon(recipe, steps_done)
     seats = [_Seat(player, assignment, seed) for player, assignment in zip(players, assignments, strict=True)]
-    while playing := [seat for seat in seats if seat.steps_left]:
+    for turn in itertools.count():
+        places = [place for place, seat in enumerate(seats) if seat.steps_left]
+        if not (playing := [seats[place] for place in places]):
+            break
         memory = np.array([seat.memory for seat in playing])
         values, memory = actor.look([seat.player.senses for seat in playing], memory, luck)
         if recipe.exploration == "boltzmann":
             actions = boltzmann(values, recipe.temperature, rng)
         else:
-            actions = epsilon_greedy(values, epsilon, rng)
+            if turn % recipe.epsilon_hold == 0:
+                held = whims(len(seats), values.shape[1], epsilon, rng)
+            actions = greedy(values, unless=held[places])
         for seat, action in zip(playing, actions.tolist(), strict=True):
             seat.player.press(action)
         for seat, action, remembered in zip(playing, actions.tolist(), memory, strict=True):

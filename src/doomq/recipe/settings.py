@@ -105,7 +105,7 @@ class Recipe(BaseModel):
     convolutions: list[Annotated[list[Whole], AfterValidator(_convolution)]] = Field(
         [[32, 8, 4], [64, 4, 2], [64, 3, 1]], min_length=1, max_length=16
     )
-    whiten: bool = False
+    pixels: Annotated[Literal["unit", "centred", "whitened"], AnyCase] = "unit"
     dropout: Real = Field(0.0, ge=0, lt=1)
     dense: Whole = Field(512, ge=0, le=8192)
     layer_norm: bool = False
@@ -156,6 +156,7 @@ class Recipe(BaseModel):
     epsilon_from: Share = 0.0
     epsilon_until: Share = 1.0
     epsilon_by_epoch: bool = False
+    epsilon_hold: Whole = Field(1, ge=1)
 
     # Tests and safety
     test_episodes: Whole = Field(10, ge=0, le=10_000)
@@ -176,6 +177,11 @@ class Recipe(BaseModel):
     def screen_shape(self) -> tuple[int, ...]:
         width, height = _sides(self.resolution)
         return (height, width) if self.grey else (height, width, 3)
+
+    @property
+    def pixel_scale(self) -> tuple[int, int]:
+        """Unless whitened, the network sees (pixel - first) / second. Doom is dark, so its centre is low."""
+        return (0, 255) if self.pixels == "unit" else (64, 32)
 
     @property
     def patch(self) -> int:
@@ -224,7 +230,7 @@ class Recipe(BaseModel):
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
             (not 0 <= self.crop[0] <= self.crop[1] - 0.05 <= 0.95, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
             (min(self.feature_maps[-1]) < 1, f"picture {self.picture} is too small for these convolutions"),
-            (self.whiten and self.patch > 16, "whiten needs a first stride of at most 16; set whiten=false"),
+            (self.pixels == "whitened" and self.patch > 16, "whitened pixels need a first stride of at most 16"),
             (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),
@@ -233,6 +239,7 @@ class Recipe(BaseModel):
             (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),
             (isinstance(self.support, list) and self.support[0] >= self.support[1], "support needs low < high"),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
+            (self.epsilon_hold > self.chunk, f"epsilon_hold {self.epsilon_hold} needs a chunk at least as long"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:
             if wrong:
