@@ -43,7 +43,9 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
 
 @pytest.mark.parametrize(("scenario", "pixels"), [("basic", "unit"), ("health_gathering_supreme", "centred")])
 @pytest.mark.parametrize("name", named_recipes())
-def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(name, scenario, pixels):
+def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(
+    name, scenario, pixels
+):
     rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels}, 0, "cpu")
     recipe, network = rules.recipe, build_network(rules.recipe, rules.layout)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
@@ -101,7 +103,7 @@ def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
 def test_whitening_decorrelates_patches_and_standardises_features():
     encoder = build_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], pixels="whitened"), TOY_LAYOUT).encoder
     rng = np.random.default_rng(0)
-    frames = torch.from_numpy((rng.integers(100, size=(500, 1, 2, 4, 1)) + rng.integers(99, size=(500, 1, 2, 4, 4))))
+    frames = torch.from_numpy(rng.integers(100, size=(500, 1, 2, 4, 1)) + rng.integers(99, size=(500, 1, 2, 4, 4)))
     encoder.calibrate(frames.byte())
     weight, bias = encoder.whitening.fold_into(torch.eye(4)[:, None], torch.zeros(4))
     patches = frames.reshape(-1, 4).float() @ weight[:, 0].T + bias

@@ -1,6 +1,6 @@
 """Weights tied in pairs, so that a mirrored game gets mirrored actions and a lesson on one side serves the other.
 
-Unit i of each layer is the twin of its unit -1 - i: it answers to the mirrored picture as its twin does to the real one.
+Unit i of each layer is the twin of its unit -1 - i, and answers to the mirrored picture as that does to the real one.
 Twins start equal and get the same gradient, so the tie costs nothing in a forward pass.
 """
 

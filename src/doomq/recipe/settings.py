@@ -239,7 +239,6 @@ class Recipe(BaseModel):
             (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),
             (isinstance(self.support, list) and self.support[0] >= self.support[1], "support needs low < high"),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
-            (self.epsilon_hold > self.chunk, f"epsilon_hold {self.epsilon_hold} needs a chunk at least as long"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:
             if wrong:
