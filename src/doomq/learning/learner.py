@@ -37,7 +37,7 @@ class Learner:
         recipe = self._recipe
         if not self.updates:
             for network in filter(None, (self.network, self.target)):
-                network.encoder.calibrate(torch.from_numpy(batch.frames).to(self._device).flatten(0, 1))
+                network.encoder.calibrate(self._on_device(batch.frames).flatten(0, 1))
         lesson = self.lesson(batch, seed)
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(lesson.loss, self._parameters)]
         self.network.tie(gradients)
@@ -54,7 +54,7 @@ class Learner:
 
     def lesson(self, batch: Batch, seed: int) -> Lesson:
         recipe = self._recipe
-        data = {name: torch.from_numpy(array).to(self._device) for name, array in batch._asdict().items()}
+        data = {name: self._on_device(array) for name, array in batch._asdict().items()}
         chance = Chance(self._generator.manual_seed(seed), dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
@@ -92,6 +92,9 @@ class Learner:
             self.target.restore(parts["target"])
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device, non_blocking=True)
 
     def _see(self, network: Network, frames: Tensor) -> Tensor:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bf16):
