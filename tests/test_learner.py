@@ -58,7 +58,7 @@ def test_a_chain_converges_to_value_iterations_q(head):
 
 @pytest.mark.parametrize("memory", [0, 16])
 def test_recalling_a_cue_takes_memory(memory):
-    recipe = toy_recipe(memory=memory, dense=0 if memory else 16, sequence=3, discount=0, centre_pixels=True)
+    recipe = toy_recipe(memory=memory, dense=0 if memory else 16, sequence=3, discount=0, pixels="centred")
     episodes = [[(cue, 0, 0), (2, 0, 0), (3, answer, float(answer == cue))] for cue in (0, 1) for answer in (0, 1)]
     network = trained(recipe, [toy_steps(recipe, episode) for episode in episodes] * 10)
     answers = np.array([toy_values(network, [cue, 2, 3])[-1] for cue in (0, 1)])
