@@ -68,7 +68,9 @@ def test_resuming_a_finished_run_reports_it(small_run):
 
 
 def test_a_shipped_agent_plays_by_its_scenarios_name():
-    assert doomq_json("eval", "Defend-The-Center", "--episodes", 2)["mean"]["kills"] > 10
+    result = doomq_json("eval", "Defend-The-Center", "--episodes", 2)
+    assert result["mean"]["kills"] > 10
+    assert result["kills_per_shot"] == result["mean"]["kills"] / result["mean"]["shots"]
 
 
 @pytest.mark.parametrize("name", shipped_agents())

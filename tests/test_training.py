@@ -20,9 +20,9 @@ def quietly(scenario, **options):
 
 
 def test_a_short_training_clearly_beats_random_play(tmp_path):
-    # Random play makes 1.3 kills.
-    run = quietly("defend_the_center", steps=14_000, settings={"eval_episodes": 8, "test_episodes": 0}, out=tmp_path)
-    assert run.eval["mean"]["kills"] > 6 and 0 < run.eval["kills_per_shot"] <= 1
+    # Random play scores about 400. Another CPU rounds its way to another run, so this needs a sure take-off.
+    run = quietly("health_gathering", steps=15_000, settings={"eval_episodes": 8, "test_episodes": 0}, out=tmp_path)
+    assert run.eval["mean"]["return"] > 800
 
 
 @pytest.mark.parametrize("name", [name for name in named_recipes() if name != "fast"])
