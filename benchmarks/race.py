@@ -68,7 +68,7 @@ def ppo_race(limit, every):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lengths", type=int, nargs="+", default=[8_000, 12_000, 16_000, 20_000, 24_000, 32_000])
+    parser.add_argument("--lengths", type=int, nargs="+", default=[20_000, 28_000, 36_000, 48_000, 70_000])
     parser.add_argument("--limit", type=float, default=900, help="seconds of training for each of PPO's seeds")
     parser.add_argument("--every", type=int, default=2, help="rollouts between PPO's scored snapshots")
     options = parser.parse_args()
