@@ -47,7 +47,7 @@ class _Unroll(torch.autograd.Function):
         return torch.stack(outputs), state
 
     @staticmethod
-    def backward(ctx: Any, by_output: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, by_output: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None]:
         old_hidden, old_cell, gates, squashed = map(torch.stack, ctx.history)
         admit, retain, reveal, candidate = gates.chunk(4, 2)
         # Each sum's effect on the cell (for `reveal`, on the output), for all steps at once.
