@@ -92,6 +92,12 @@ def toy_replay(recipe, episodes):
     return replay
 
 
+def some_batch(recipe):
+    rng = np.random.default_rng(0)
+    episodes = [[(rng.integers(8), rng.integers(2), rng.normal()) for _ in range(n)] for n in (2, 9, 1, 12, 3)]
+    return toy_replay(recipe, [toy_steps(recipe, episode) for episode in episodes]).sample(rng)
+
+
 def toy_learner(recipe):
     return Learner(build_network(recipe, TOY_LAYOUT), torch.device("cpu"))
 

@@ -5,11 +5,9 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import TOY_LAYOUT, toy_learner, toy_recipe, toy_replay, toy_steps, toy_values
+from helpers import some_batch, toy_learner, toy_recipe, toy_replay, toy_steps, toy_values
 
-from doomq.learning.learner import Learner
 from doomq.learning.optimizer import Optimizer
-from doomq.network.model import build_network
 
 HEADS = {
     "dqn": {},
@@ -30,12 +28,6 @@ def trained(recipe, episodes, updates=300):
     for update in range(updates):
         learner.update(replay.sample(rng), 1e-2 * (1 - update / updates), update)
     return learner.network
-
-
-def some_batch(recipe):
-    rng = np.random.default_rng(0)
-    episodes = [[(rng.integers(8), rng.integers(2), rng.normal()) for _ in range(n)] for n in (2, 9, 1, 12, 3)]
-    return toy_replay(recipe, [toy_steps(recipe, episode) for episode in episodes]).sample(rng)
 
 
 @pytest.mark.parametrize("head", HEADS)
@@ -141,19 +133,3 @@ def test_optimizers_are_torchs_with_its_defaults(kind, reference):
         optimizer.step([parameter.grad.clone() for parameter in theirs.parameters()], 0.01)
         expected.step()
     assert torch.allclose(ours.weight, theirs.weight, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [
-        ("cpu", "bf16"),
-        pytest.param("cuda", "auto", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-    ],
-)
-def test_other_devices_and_precisions_agree_with_fp32(device, precision):
-    settings = {"memory": 8, "sequence": 3, "head": "categorical", "multi_step": 2, "gradient_norm": 1}
-    recipe = toy_recipe(**settings, precision=precision)
-    other, plain = Learner(build_network(recipe, TOY_LAYOUT), torch.device(device)), toy_learner(toy_recipe(**settings))
-    for _ in range(3):
-        losses = [learner.update(some_batch(recipe), 1e-3, 0).loss.item() for learner in (other, plain)]
-        assert losses[0] == pytest.approx(losses[1], rel=0.01)

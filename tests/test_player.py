@@ -73,10 +73,34 @@ def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start
     assert plain.any() and np.array_equal(plain, fancy)
 
 
-def chunk(player, rules, steps):
+def chunk(player, rules, steps, stake=0.0):
     situation = Situation(np.zeros(2 * rules.recipe.memory, np.float32))
     network = build_network(rules.recipe, rules.layout)
-    return network, collect(Actor(rules.recipe, network.export()), [player], [Assignment(0, steps, situation)], 0, 0)[0]
+    assignment = Assignment(0, steps, situation, stake)
+    return network, collect(Actor(rules.recipe, network.export()), [player], [assignment], 0, 0)[0]
+
+
+def test_hints_are_in_units_of_the_stake_and_at_most_one():
+    recipe, before = load_recipe("dqn", None, {"hints": {"HEALTH": [0.04, -0.01]}}), {"HEALTH": 100}
+    rewards = [training_reward(recipe, 1, before, {"HEALTH": health}, False, stake=20) for health in (110, 90, -100)]
+    assert rewards == pytest.approx([9, -1, -19])
+
+
+@pytest.mark.parametrize("scale", [0.01, 100])
+def test_the_stake_follows_the_scale_of_the_scenarios_reward(start, cfg, scale):
+    text = CLEAN_CFG.replace("-2", str(-2 * scale))
+    _, harvest = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
+    assert harvest.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
+    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].stake == 1e6
+
+
+def test_octaves_add_waves_of_each_variable_before_the_last_action(start):
+    player, _ = start("health_gathering", variables=["HEALTH"], octaves=2)
+    health = np.log1p(player.state.game_variables[0]) / 2
+    waves = 3 * np.array([np.sin(2 * health), np.cos(2 * health), np.sin(4 * health), np.cos(4 * health)])
+    assert player.senses.inputs[-1] == pytest.approx([health, *waves, 0, 0, 0, 0, 0, 0], abs=1e-6)
+    player.step(1)
+    assert player.senses.inputs[-1][5:].tolist() == [0, 1, 0, 0, 0, 0]
 
 
 def test_memory_advances_on_random_actions_and_clears_between_episodes(start):

@@ -90,6 +90,17 @@ def test_first_steps_and_two_step_episodes_are_trained_on():
     assert not (batch.terminal & (batch.weights > 0))[:-1].any()
 
 
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_without_padding_only_whole_sequences_are_drawn(prioritized):
+    recipe = toy_recipe(memory=2, burn_in=1, sequence=2, batch=200, padding=False, prioritized=prioritized)
+    short, long = (toy_steps(recipe, [(0, 0, reward) for reward in rewards]) for rewards in ([1, 2], [3, 4, 5, 6]))
+    assert not toy_replay(recipe, [short] * 3).can_sample()
+    replay = toy_replay(recipe, [short, long, short, short])
+    assert replay.can_sample()
+    batch = replay.sample(np.random.default_rng(0))
+    assert set(batch.rewards[batch.weights > 0]) == {4, 5, 6}
+
+
 def test_frequencies_follow_the_priority_to_the_exponent_once():
     recipe = toy_recipe(prioritized=True, priority_exponent=0.5, batch=8000)
     replay = toy_replay(recipe, [toy_steps(recipe, [(0, 0, n) for n in range(3)], last_state=0)])

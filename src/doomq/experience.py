@@ -8,7 +8,7 @@ same player holds what it saw next. An episode ends in one of two ways:
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,10 +37,17 @@ class Steps(NamedTuple):
     records: np.ndarray
 
 
+class Frames(Protocol):
+    """Bytes [player, slot, *frame]: a NumPy array, or its like on the learner's device."""
+
+    def __getitem__(self, where: Any, /) -> Any: ...
+    def __setitem__(self, where: Any, frames: np.ndarray, /) -> None: ...
+
+
 class Batch(NamedTuple):
     """B sequences, time first: U steps of burn-in, T to train on, and one frame to bootstrap from."""
 
-    frames: np.ndarray  # [U+T+1, B, stack, *frame] bytes
+    frames: Any  # [U+T+1, B, stack, *frame] bytes, wherever the replay keeps them
     inputs: np.ndarray  # [U+T+1, B, stack * inputs]
     first: np.ndarray  # [U+T+1, B] memory is cleared before this frame
     state: np.ndarray  # [B, state] memory before frame 0

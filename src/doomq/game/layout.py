@@ -32,9 +32,8 @@ def plan_layout(recipe: Recipe, scenario: Scenario) -> Layout:
 
 def make_layout(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> Layout:
     buttons, variables = tuple(dict.fromkeys(buttons)), tuple(dict.fromkeys(variables))
-    shaped = [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall]
     _check_names("button", buttons, vizdoom.Button.__members__)
-    _check_names("game variable", [*variables, *shaped], vizdoom.GameVariable.__members__)
+    _check_names("game variable", [*variables, *recipe.shaped_variables], vizdoom.GameVariable.__members__)
     resolutions = [name.removeprefix("RES_").lower() for name in vizdoom.ScreenResolution.__members__]
     _check_names("resolution", [recipe.resolution], resolutions)
     if analog := [button for button in buttons if button.endswith("_DELTA")]:
@@ -52,7 +51,8 @@ def make_layout(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]
         if not any(pair <= set(itertools.compress(buttons, pressed)) for pair in exclusive)
     )
     last_action = {"none": 0, "index": 1, "one_hot": len(actions)}[recipe.last_action]
-    return Layout(buttons, actions, variables, len(variables) + recipe.episode_tic + last_action)
+    numbers = len(variables) + recipe.episode_tic
+    return Layout(buttons, actions, variables, numbers * (1 + 2 * recipe.octaves) + last_action)
 
 
 def time_limit(recipe: Recipe, scenario: Scenario) -> int:

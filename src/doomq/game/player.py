@@ -10,7 +10,7 @@ import vizdoom
 from doomq.errors import RunError
 from doomq.experience import Episode, Layout
 from doomq.game.engine import Engine, EngineFailure
-from doomq.game.rewards import Score, training_reward, variables_read
+from doomq.game.rewards import Score, stake_of, training_reward, variables_read
 from doomq.game.scenario import Scenario
 from doomq.game.senses import GameState, Senses, configure
 from doomq.recipe.settings import Recipe
@@ -43,6 +43,8 @@ class Player:
         self._pressed: float | None = None
         self.actions: list[int] = []
         self.over = self.terminal = False
+        self.stake = 0.0  # the unit of the hints, which the trainer sets
+        self.stake_shown = 0.0  # by the last step
         self.engine = Engine(self._new_game, rules.recipe.engine_deadline)
         self._restart()
 
@@ -139,7 +141,8 @@ class Player:
         # A limit built into the wad withholds the last frame too; the one before stands in for it.
         self.state = game.get_state() or self.state
         self.senses.observe(self.state, action)
-        return training_reward(rules.recipe, reward, before, self._readings, died)
+        self.stake_shown = stake_of(rules.recipe, reward, game.get_living_reward(), rules.time_limit)
+        return training_reward(rules.recipe, reward, before, self._readings, died, self.stake)
 
     def _read(self) -> dict[str, float]:
         read = self.engine.game.get_game_variable

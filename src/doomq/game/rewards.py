@@ -10,11 +10,25 @@ Readings = Mapping[str, float]
 
 
 def variables_read(recipe: Recipe) -> list[str]:
-    return sorted({"HEALTH", "KILLCOUNT", "AMMO2", *recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall})
+    return sorted({"HEALTH", "KILLCOUNT", "AMMO2", *recipe.shaped_variables})
 
 
-def training_reward(recipe: Recipe, reward: float, before: Readings, after: Readings, died: bool) -> float:
+def stake_of(recipe: Recipe, reward: float, living_reward: float, time_limit: int) -> float:
+    """What a step shows of the scenario's scale: its own reward, or the living reward over the discount's horizon."""
+    horizon = time_limit if recipe.discount == 1 else min(time_limit, recipe.frame_skip / (1 - recipe.discount))
+    return abs(recipe.scenario_reward) * max(abs(reward), abs(living_reward) * horizon)
+
+
+def training_reward(
+    recipe: Recipe, reward: float, before: Readings, after: Readings, died: bool, stake: float = 0.0
+) -> float:
+    """`stake` is the unit of the hints."""
     shaped = recipe.scenario_reward * reward + recipe.death_reward * died
+    hint = 0.0
+    for name, (gained, lost) in recipe.hints.items():
+        change = after[name] - before[name]
+        hint += abs(change) * (gained if change > 0 else lost)
+    shaped += stake * min(max(hint, -1), 1)
     for name, weight in recipe.shaping.items():
         shaped += weight * (after[name] - before[name])
     for name, weight in recipe.shaping_rise.items():

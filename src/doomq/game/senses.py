@@ -11,6 +11,7 @@ from doomq.experience import Layout
 from doomq.recipe.settings import Recipe
 
 Game = vizdoom.DoomGame
+WAVE_HEIGHT = 3  # at 1, the many picture features drown the waves out
 GameState = vizdoom.GameState
 
 
@@ -73,6 +74,8 @@ class Senses:
         if not recipe.raw_inputs:
             # A logarithm suits ammunition in tens and scores in thousands alike.
             numbers = [math.copysign(math.log1p(abs(number)), number) / 2 for number in numbers]
+        angles = [number * 2**octave for number in numbers for octave in range(1, recipe.octaves + 1)]
+        numbers += [WAVE_HEIGHT * wave(angle) for angle in angles for wave in (math.sin, math.cos)]
         if recipe.last_action == "index":
             numbers.append(last_action or 0)
         inputs = np.zeros(self._layout.inputs, np.float32)

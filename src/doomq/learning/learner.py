@@ -10,7 +10,7 @@ from torch import Tensor
 
 from doomq.experience import Batch
 from doomq.learning import distributions, returns
-from doomq.learning.device import uses_bf16
+from doomq.learning.device import send, uses_bf16
 from doomq.learning.optimizer import Optimizer
 from doomq.network.layers import Chance
 from doomq.network.model import Network
@@ -37,7 +37,7 @@ class Learner:
         recipe = self._recipe
         if not self.updates:
             for network in filter(None, (self.network, self.target)):
-                network.encoder.calibrate(self._on_device(batch.frames).flatten(0, 1))
+                network.encoder.calibrate(send(batch.frames, self._device).flatten(0, 1))
         lesson = self.lesson(batch, seed)
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(lesson.loss, self._parameters)]
         self.network.tie(gradients)
@@ -54,7 +54,7 @@ class Learner:
 
     def lesson(self, batch: Batch, seed: int) -> Lesson:
         recipe = self._recipe
-        data = {name: self._on_device(array) for name, array in batch._asdict().items()}
+        data = {name: send(array, self._device) for name, array in batch._asdict().items()}
         chance = Chance(self._generator.manual_seed(seed), dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
@@ -77,7 +77,7 @@ class Learner:
 
     def set_support(self, low: float, high: float) -> None:
         for network in filter(None, (self.network, self.target)):
-            network.support.copy_(torch.linspace(low, high, network.atoms))
+            network.support.copy_(torch.linspace(low, high, network.atoms, device=self._device))
 
     def export(self) -> dict[str, dict[str, np.ndarray]]:
         return {
@@ -92,9 +92,6 @@ class Learner:
             self.target.restore(parts["target"])
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
-
-    def _on_device(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device, non_blocking=True)
 
     def _see(self, network: Network, frames: Tensor) -> Tensor:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bf16):

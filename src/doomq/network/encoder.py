@@ -77,5 +77,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Te
 
 
 def _as_float(frames: Tensor) -> Tensor:
-    # NumPy's conversion is vectorised; torch's, on the CPU, is not.
+    if torch.is_autocast_enabled(frames.device.type):
+        return frames.bfloat16()  # exact, and half as much to write as fp32
+    # On some CPUs NumPy's conversion is several times faster than torch's.
     return torch.from_numpy(frames.numpy().astype("f4", order="C")) if frames.is_cpu else frames.float()

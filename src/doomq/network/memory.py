@@ -32,7 +32,7 @@ class _Unroll(torch.autograd.Function):
         steps = []
         for drive, kept in zip(driven, keep, strict=True):
             old_hidden, old_cell = hidden * kept, cell * kept
-            sums = torch.addmm(drive, old_hidden, recurrent).float()
+            sums = torch.addmm(drive, old_hidden, recurrent)
             sums[:, -width:].mul_(2)
             gates = sums.sigmoid_()  # one pass over all four, as tanh(x) = 2 sigmoid(2x) - 1
             admit, retain, reveal, candidate = gates.chunk(4, 1)

@@ -32,6 +32,7 @@ class _Seat:
         self._rows: list[tuple] = []
         self._episodes: list[Episode] = []
         self._lost = 0
+        self._stake = player.stake = assignment.stake
         if (player.seed, player.actions) != (self._seed(), assignment.situation.actions):
             player.begin(self._seed(), assignment.situation.actions)
 
@@ -48,6 +49,7 @@ class _Seat:
             return self._next_episode()
         self._record(seen, reward, action, acted=True, terminal=player.terminal)
         self.memory, self._lost = memory, 0
+        self._stake = max(self._stake, player.stake_shown)
         self.steps_left -= 1
         if player.over:
             if not player.terminal:
@@ -59,7 +61,7 @@ class _Seat:
         kept = record_type["state"].shape[0]
         records = np.array([(*row[:-1], row[-1][:kept]) for row in self._rows], record_type)
         situation = Situation(self.memory, self._episode, list(self.player.actions))
-        return Harvest(Steps(np.array(self._frames), records), self._episodes, situation)
+        return Harvest(Steps(np.array(self._frames), records), self._episodes, situation, self._stake)
 
     def _seed(self) -> int:
         return seeds.training_episode(self._run_seed, self._number, self._episode)

@@ -11,12 +11,14 @@ class Assignment(NamedTuple):
     player: int
     steps: int
     situation: Situation
+    stake: float  # the unit of the hints
 
 
 class Harvest(NamedTuple):
     steps: Steps
     episodes: list[Episode]
     situation: Situation
+    stake: float  # the assignment's, or a larger one that these steps showed
 
 
 class Exam(NamedTuple):

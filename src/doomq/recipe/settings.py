@@ -91,6 +91,7 @@ class Recipe(BaseModel):
     episode_tic: bool = False
     last_action: Annotated[Literal["none", "one_hot", "index"], AnyCase] = "none"
     raw_inputs: bool = False
+    octaves: Whole = Field(0, ge=0, le=8)
 
     # Training reward
     scenario_reward: Real = 1.0
@@ -98,6 +99,7 @@ class Recipe(BaseModel):
     shaping: dict[Name, Real] = {}
     shaping_rise: dict[Name, Real] = {}
     shaping_fall: dict[Name, Real] = {}
+    hints: dict[Name, Pair] = {}
     reward_ceiling: Annotated[Real | Literal["none"], AnyCase] = "none"
     timeout_is_terminal: bool = False
 
@@ -134,6 +136,7 @@ class Recipe(BaseModel):
     burn_in: Whole = Field(0, ge=0, le=1024)
     stored_state: bool = False
     span_episodes: bool = False
+    padding: bool = True
     prioritized: bool = False
     priority_exponent: Share = 0.5
     importance_exponent: Share = 0.4
@@ -168,6 +171,10 @@ class Recipe(BaseModel):
     @property
     def updates_per_step(self) -> Fraction:
         return Fraction(self.ratio.replace(":", "/"))
+
+    @property
+    def shaped_variables(self) -> list[str]:
+        return [*self.shaping, *self.shaping_rise, *self.shaping_fall, *self.hints]
 
     @property
     def picture_size(self) -> tuple[int, int]:
@@ -234,6 +241,7 @@ class Recipe(BaseModel):
             (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),
+            (self.span_episodes and not self.padding, "span_episodes leaves nothing to pad; set padding=true"),
             (self.multi_step > self.sequence, f"multi_step {self.multi_step} needs a sequence at least as long"),
             (self.trace and self.multi_step > 1, "trace and multi_step are two kinds of return; set trace=0"),
             (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),

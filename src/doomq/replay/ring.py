@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doomq.experience import Batch, Steps, record_type
+from doomq.experience import Batch, Frames, Steps, record_type
 from doomq.recipe.settings import Recipe
 from doomq.replay.priorities import Priorities
 
@@ -30,16 +30,20 @@ def replay_records(recipe: Recipe, inputs: int) -> np.dtype:
     return record_type(inputs, 2 * recipe.memory * recipe.stored_state)
 
 
+def frames_shape(recipe: Recipe) -> tuple[int, ...]:
+    return recipe.players, recipe.replay // recipe.players, *recipe.frame_shape
+
+
 def replay_bytes(recipe: Recipe, inputs: int) -> int:
     return recipe.replay * (math.prod(recipe.frame_shape) + replay_records(recipe, inputs).itemsize)
 
 
 class Replay:
-    def __init__(self, recipe: Recipe, inputs: int, longest_episode: int) -> None:
+    def __init__(self, recipe: Recipe, inputs: int, longest_episode: int, frames: Frames | None = None) -> None:
         self._recipe = recipe
         self._length = recipe.replay // recipe.players
         shape = (recipe.players, self._length)
-        self.frames = np.zeros((*shape, *recipe.frame_shape), np.uint8)
+        self.frames = np.zeros(frames_shape(recipe), np.uint8) if frames is None else frames
         self.records = np.zeros(shape, replay_records(recipe, inputs))
         # Actions outlast their frames, because redrawing the oldest episode starts at its first step.
         self._journal = np.zeros((recipe.players, self._length + longest_episode + 1), np.int16)
@@ -65,7 +69,9 @@ class Replay:
 
     def can_sample(self) -> bool:
         players = np.arange(len(self._heads))[:, None]
-        return bool(self._can_anchor(players, self._heads[:, None] - [2, 3]).any())
+        # The newest steps nearly always settle it.
+        searches = (self._heads[:, None] - np.arange(2, depth) for depth in (4, self._length + 1))
+        return any(self._can_anchor(players, positions).any() for positions in searches)
 
     def sample(self, rng: np.random.Generator, importance_exponent: float = 0.0) -> Batch:
         count = self._recipe.batch
@@ -155,7 +161,10 @@ class Replay:
 
     def _can_anchor(self, players: np.ndarray, positions: np.ndarray) -> np.ndarray:
         inside = (positions >= self._oldest_anchors()[players]) & (positions < self._heads[players] - 1)
-        return inside & self.records["acted"][players, positions % self._length]
+        recipe, where = self._recipe, (players, positions % self._length)
+        if not recipe.padding:
+            inside &= self.records["index"][where] >= recipe.burn_in + recipe.sequence - 1
+        return inside & self.records["acted"][where]
 
     def _uniform_anchors(self, count: int, rng: np.random.Generator) -> np.ndarray:
         oldest = self._oldest_anchors()

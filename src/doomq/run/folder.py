@@ -15,9 +15,11 @@ from doomq.files import read_toml, write_atomically
 from doomq.recipe.loading import to_toml, validate
 from doomq.recipe.settings import Recipe
 
-FORMAT = 1
+FORMAT = 2
 LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
 _REQUIRED = {"format", "seed", "scenario", "status", "steps"}
+# The format that brought each later setting. Its default is what runs did before.
+_SETTING_SINCE = {"hints": 2, "octaves": 2, "padding": 2}
 
 
 def check_format(path: Path, found: Any) -> None:
@@ -81,8 +83,9 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         file = self.path / "recipe.toml"
-        settings = read_toml(file)
-        if missing := sorted(Recipe.model_fields.keys() - settings.keys()):
+        settings, stored_as = read_toml(file), self.info()["format"]
+        expected = {name for name in Recipe.model_fields if _SETTING_SINCE.get(name, 1) <= stored_as}
+        if missing := sorted(expected - settings.keys()):
             raise InputError(f"{file} is damaged: it lacks {', '.join(missing[:5])}")
         return validate(settings, dict.fromkeys(settings, file))
 

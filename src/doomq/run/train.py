@@ -135,6 +135,7 @@ def carry_on(
         with Interrupts() as interrupts, Progress(visible) as progress:
             folder.update_info(status="running", error=None, eval=None, tests={}, scaled=rules.recipe.scaled)
             folder.write_recipe(rules.recipe)
+            folder.update_info(format=FORMAT)  # only now does the recipe have this format's settings
             progress.say(_headline(folder, rules, checkpoint.state["tally"]["steps"] if checkpoint else 0))
             with (
                 rig_up(rules, folder.info()["seed"], device) as rig,

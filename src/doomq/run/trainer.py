@@ -16,13 +16,14 @@ from doomq import seeds
 from doomq.errors import RunError
 from doomq.experience import Episode, Situation
 from doomq.game.player import Rules
+from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
 from doomq.learning.support import LOOKBACK, ReturnRange
 from doomq.network.model import build_network
 from doomq.play.orders import Assignment, Harvest
 from doomq.play.pool import Pool
 from doomq.recipe import schedule
-from doomq.replay.ring import Replay
+from doomq.replay.ring import Replay, frames_shape
 from doomq.run.checkpoint import Checkpoint
 
 log = logging.getLogger("doomq")
@@ -34,6 +35,7 @@ class Tally:
     steps: int = 0
     seconds: float = 0.0
     loss: float | None = None  # moving average over updates
+    stake: float = 0.0  # the largest so far: see `rewards.stake_of`
     warned_of_support: bool = False
 
 
@@ -42,7 +44,8 @@ class Trainer:
         recipe = self.recipe = rules.recipe
         self._seed, self._pool, self._shares = seed, pool, shares
         self.learner = Learner(build_network(recipe, rules.layout, seeds.derive(seed, seeds.Stream.WEIGHTS)), device)
-        self.replay = Replay(recipe, rules.layout.inputs, math.ceil(rules.time_limit / recipe.frame_skip))
+        longest_episode = math.ceil(rules.time_limit / recipe.frame_skip)
+        self.replay = Replay(recipe, rules.layout.inputs, longest_episode, frames_on(device, frames_shape(recipe)))
         self.tally = Tally()
         self.time_spent: dict[str, float] = defaultdict(float)
         self._situations = [Situation(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
@@ -65,6 +68,7 @@ class Trainer:
             if len(harvest.steps.records):
                 self.replay.add(player, harvest.steps)
         tally.steps += count
+        tally.stake = max(harvest.stake for harvest in harvests)
         self._follow_returns()
         if tally.steps == epoch_end:
             self._learn()
@@ -111,10 +115,10 @@ class Trainer:
             )
 
     def _send_players_out(self, count: int) -> None:
-        recipe, steps = self.recipe, self.tally.steps
+        recipe, steps, stake = self.recipe, self.tally.steps, self.tally.stake
         assignments = [
             # A short chunk's odd steps go round the players.
-            Assignment(player, len(range((player - steps) % recipe.players, count, recipe.players)), situation)
+            Assignment(player, len(range((player - steps) % recipe.players, count, recipe.players)), situation, stake)
             for player, situation in enumerate(self._situations)
         ]
         weights = self.learner.network.export()
