@@ -11,6 +11,7 @@ from common import DOOMQ, record
 
 from doomq.run.evaluate import MEASURES, summarise
 from doomq.run.folder import RunFolder
+from doomq.run.session import PROGRESS_ROWS
 from doomq.study.design import find_study, plan_jobs, read_study
 from doomq.study.job import prepare
 
@@ -28,7 +29,9 @@ def made_up_run(job, folder, rng):
 
     recipe, steps = job.rules.recipe, job.rules.recipe.steps
     rows = [{"kind": "episode", "steps": at, **episode()} for at in range(1, steps, STEPS_PER_EPISODE)]
-    rows += [{"kind": "progress", **at, "loss": rng.random(), "epsilon": 0.1, "rate": 1e-4} for at in clocks(200)]
+    rows += [
+        {"kind": "progress", **at, "loss": rng.random(), "epsilon": 0.1, "rate": 1e-4} for at in clocks(PROGRESS_ROWS)
+    ]
     rows += [{"kind": "test", **at, **summarise([episode()]), "episodes": 25} for at in clocks(recipe.epochs)]
     prepare(job, folder)
     folder.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -70,7 +70,7 @@ def test_resuming_a_finished_run_reports_it(small_run):
 def test_a_shipped_agent_plays_by_its_scenarios_name():
     result = doomq_json("eval", "Defend-The-Center", "--episodes", 2)
     assert result["mean"]["kills"] > 10
-    assert result["kills_per_shot"] == result["mean"]["kills"] / result["mean"]["shots"]
+    assert 0.5 < result["kills_per_shot"] == result["mean"]["kills"] / result["mean"]["shots"] <= 1
 
 
 @pytest.mark.parametrize("name", shipped_agents())

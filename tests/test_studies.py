@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -72,6 +73,22 @@ def test_a_failed_run_stops_no_other_and_a_second_sweep_starts_only_what_is_new(
     assert [run["status"] for run in grown] == ["finished"] * 2 and folder.agent.stat().st_mtime_ns == written
     with pytest.raises(InputError, match="was run with batch = 4, not 5"):
         dry(study, ["batch=5"])
+
+
+def test_a_study_from_an_earlier_release_grows_with_the_settings_that_it_began_with(tmp_path, caplog):
+    stored = RunFolder(Path(__file__).parent / "formats" / "1")
+    study = write_study(tmp_path, {"steps": 320}, seeds=[0, 1])
+    old = Path(dry(study)[0]["run"])
+    shutil.copytree(stored.path, old)
+    (old.parent / "study.json").write_text('{"format": 1}')
+    recipe = RunFolder(old).recipe().model_copy(update={"discount": 0.5, "hints": {"HEALTH": [0.1, 0]}})
+    RunFolder(old).write_recipe(recipe)
+
+    runs = dry(study)
+    assert [run["status"] for run in runs] == ["finished", "pending"] and "keeps an earlier doomq's" in caplog.text
+    assert [run["settings"] | {"about": recipe.about} for run in runs] == [recipe.model_dump()] * 2
+    with pytest.raises(InputError, match=r"was run with discount = 0\.5, not 0\.9"):
+        dry(study, ["discount=0.9"])
 
 
 def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, monkeypatch):

@@ -27,6 +27,7 @@ app = typer.Typer(
 
 AgentName = Annotated[str, typer.Argument(help="A run's folder, or a shipped agent's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would run, and write nothing.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
@@ -40,7 +41,7 @@ def train(
     steps: Steps = None,
     minutes: Annotated[float | None, typer.Option(help="Choose the steps to take about this long.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed, steps and machine give the same weights.")] = 0,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    device: Device = "auto",
     out: Annotated[Path | None, typer.Option(help="The run's folder; by default a new one under runs/.")] = None,
     report: Annotated[bool, typer.Option(help="Leave a video and a report in the folder.")] = True,
     dry_run: DryRun = False,
@@ -122,13 +123,14 @@ def sweep(
     only: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Pick cells; repeat for more.")] = None,
     jobs: Annotated[int | None, typer.Option(help="Runs at a time; by default as cores and memory allow.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    device: Device = "auto",
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Run a grid of settings and seeds. Run it again to finish or grow it."""
     from doomq.study.sweep import sweep, table
 
-    result = sweep(study, out, overrides or [], only or [], jobs, ray, dry_run)
+    result = sweep(study, out, overrides or [], only or [], jobs, ray, dry_run, device)
     _show(as_json, result, table(result))
     if not dry_run and (failed := sum(run["status"] != "finished" for run in result["runs"])):
         raise RunError(f"{failed} of {len(result['runs'])} runs failed")

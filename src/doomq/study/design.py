@@ -61,6 +61,7 @@ class Job:
     seed: int
     rules: Rules
     tests: dict[str, dict[str, Any]]
+    chosen: frozenset[str]  # the settings that the study gives; the rest are the recipe's
     device: str = "auto"
 
 
@@ -137,7 +138,7 @@ def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], s
         if (rules.recipe.dropout or not test.dropout)
         and (not test.scenarios or canonical(scenario.name) in (canonical(Path(s).stem) for s in test.scenarios))
     }
-    return Job(run_name(cell, seed), cell, seed, rules, tests)
+    return Job(run_name(cell, seed), cell, seed, rules, tests, frozenset(key.partition(".")[0] for key in settings))
 
 
 def _pick(jobs: list[Job], only: Mapping[str, list[Any]]) -> list[Job]:

@@ -1,26 +1,26 @@
 """Running a study: plan it all, skip what is done, hand out the rest, and leave a report."""
 
 import contextlib
-import json
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError, RunError
-from doomq.files import write_atomically
 from doomq.progress import Progress
 from doomq.recipe.loading import parse_overrides
 from doomq.run.evaluate import watch
-from doomq.run.folder import FORMAT, RunFolder, check_format, claim_folder, exclusive, is_vacant, json_bytes, slug
+from doomq.run.folder import RunFolder, claim_folder, exclusive, slug
 from doomq.run.interrupts import Interrupted, Interrupts
-from doomq.run.plan import check_memory, describe
+from doomq.run.plan import check_device, check_memory, describe
 from doomq.study.design import Job, find_study, plan_jobs, read_study
 from doomq.study.job import is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
+from doomq.study.stored import match_folder, write_index
 
 
 def sweep(
@@ -31,7 +31,9 @@ def sweep(
     jobs_at_once: int | None,
     ray_address: str | None,
     dry_run: bool,
+    device: str = "auto",
 ) -> dict[str, Any]:
+    check_device(device)
     if ray_address and jobs_at_once is not None:
         raise InputError("give --jobs or --ray, not both")
     if ray_address and not find_spec("ray"):
@@ -42,9 +44,8 @@ def sweep(
     for pick in picks:
         ((key, value),) = parse_overrides([pick]).items()
         only.setdefault(key, []).append(value)
-    jobs = plan_jobs(path, study, only)
     root = out or Path("studies", slug(path.stem))
-    _check_folder(root, jobs)
+    jobs = [replace(job, device=device) for job in match_folder(root, plan_jobs(path, study, only))]
     if dry_run:
         return _listing(root, jobs)
 
@@ -53,7 +54,7 @@ def sweep(
     size = 0 if ray_address else pool_size(jobs, jobs_at_once)
     claim_folder(root, path.stem)
     with exclusive(root, "study"):
-        _write_index(root, path.stem, study.about, jobs)
+        write_index(root, path.stem, study.about, jobs)
         unfinished = [job for job in jobs if not is_finished(job, RunFolder(root / job.name))]
         for job in unfinished:
             prepare(job, RunFolder(root / job.name))
@@ -89,31 +90,6 @@ def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
         state = {"seed": job.seed, "status": status, "error": error}
         runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.rules), **state})
     return {"study": str(root), "runs": runs}
-
-
-def _check_folder(root: Path, jobs: Sequence[Job]) -> None:
-    """Refuse to pass off runs made with other settings as this study's."""
-    if not is_vacant(root) and not (root / "study.json").exists():
-        raise InputError(f"{root} is neither a study nor an empty folder; choose another --out")
-    for job in jobs:
-        folder = RunFolder(root / job.name)
-        if not folder.exists():
-            continue
-        then, now = folder.recipe().model_dump(exclude={"about"}), job.rules.recipe.model_dump(exclude={"about"})
-        changed = [f"{key} = {then[key]!r}, not {now[key]!r}" for key in now if then[key] != now[key]]
-        if changed:
-            raise InputError(f"{folder.path} was run with {'; '.join(changed)}; choose another --out")
-
-
-def _write_index(root: Path, name: str, about: str, jobs: Sequence[Job]) -> None:
-    file = root / "study.json"
-    try:
-        index = json.loads(file.read_bytes()) if file.exists() else {}
-    except ValueError as error:
-        raise InputError(f"{file} is damaged ({error}); replace its text with {{}}, or choose another --out") from None
-    check_format(file, index.get("format", FORMAT))
-    cells = index.get("cells", {}) | {job.name: job.cell for job in jobs}
-    write_atomically(file, json_bytes({"format": FORMAT, "name": name, "about": about, "cells": cells}))
 
 
 def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Interrupts) -> Callable[[], None]:
