@@ -20,7 +20,7 @@ class Stream(IntEnum):
 
 
 def derive(seed: int, stream: Stream, *counters: int) -> int:
-    return int(np.random.SeedSequence([seed, stream, *counters]).generate_state(1, np.uint64)[0] >> 1)
+    return int(np.random.SeedSequence([seed, stream, *counters]).generate_state(1, np.uint64)[0]) >> 1
 
 
 def training_episode(seed: int, player: int, episode: int) -> int:

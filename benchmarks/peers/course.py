@@ -1,0 +1,92 @@
+"""What the peers share: an environment on doomq's own Player, and the search for their time to a score.
+
+They get the `fast` recipe's engine settings, band of the screen, inputs, actions, training reward and discount.
+"""
+
+import itertools
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+
+import gymnasium
+import numpy as np
+
+from doomq import seeds
+from doomq.game.player import Player
+from doomq.game.scenario import load_scenario
+from doomq.run.plan import plan_run
+
+PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers' networks need at least 36 rows
+
+
+def rules_of(scenario):
+    rules = plan_run(load_scenario(scenario), "fast", {}, 0, "cpu")
+    plain = {"picture": "{}x{}".format(*PICTURE), "convolutions": [[1, 1, 1]]}  # frames without folded patches
+    return replace(rules, recipe=rules.recipe.model_copy(update=plain))
+
+
+def training_seeds(seed, player):
+    return (seeds.training_episode(seed, player, episode) for episode in itertools.count())
+
+
+class Doom(gymnasium.Env):
+    def __init__(self, rules, episode_seeds):
+        self.player, self.episode_seeds = Player(rules), episode_seeds
+        self.action_space = gymnasium.spaces.Discrete(len(rules.layout.actions))
+        screen = gymnasium.spaces.Box(0, 255, (3, *PICTURE[::-1]), np.uint8)
+        inputs = gymnasium.spaces.Box(-np.inf, np.inf, (rules.layout.inputs,))
+        self.observation_space = gymnasium.spaces.Dict({"obs": screen, "inputs": inputs})
+
+    def observe(self):
+        return {"obs": self.player.senses.frames[-1].transpose(2, 0, 1), "inputs": self.player.senses.inputs[-1]}
+
+    def reset(self, seed=None, options=None):
+        self.player.begin(next(self.episode_seeds))
+        return self.observe(), {}
+
+    def step(self, action):
+        reward = self.player.step(int(action))
+        return self.observe(), reward, self.player.terminal, self.player.over and not self.player.terminal, {}
+
+    def close(self):
+        self.player.engine.game.close()
+
+
+def score(environment, policy, goal):
+    """The mean over the evaluation episodes and their count, given up once it is three standard errors short."""
+    environment.episode_seeds, scores = iter(seeds.evaluation(0, goal["episodes"])), []
+    for _ in range(goal["episodes"]):
+        (observation, _), memory = environment.reset(), None
+        while not environment.player.over:
+            action, memory = policy(observation, memory)
+            observation, *_ = environment.step(action)
+        scores.append(environment.player.episode()[goal["measure"]])
+        if len(scores) >= 6 and fmean(scores) + 3 * max(1, stdev(scores)) / len(scores) ** 0.5 < goal["target"]:
+            break
+    return fmean(scores), len(scores)
+
+
+def race(train):
+    """Take the goal from the command line, and write each seed's first arrival to result.json.
+
+    `train(scenario, seed, limit, every)` gives its start-up seconds, and (seconds, steps, policy) in order of time.
+    The slowest seed is at most the peer's time, so a seed that never arrives ends the search.
+    """
+    goal, tried, arrivals = json.loads(sys.argv[1]), [], []
+    for seed in goal["seeds"]:
+        start_up, snapshots = train(goal["scenario"], seed, goal["limit"], goal["every"])
+        environment = Doom(rules_of(goal["scenario"]), None)
+        for seconds, steps, policy in snapshots:
+            mean, episodes = score(environment, policy, goal)
+            tried.append({"seed": seed, "steps": steps, "seconds": seconds, "score": mean, "episodes": episodes})
+            print(tried[-1], flush=True)
+            if mean >= goal["target"]:
+                break
+        environment.close()
+        arrivals.append(seconds)
+        if mean < goal["target"]:
+            break
+    result = {"seconds": max(arrivals), "lower bound": mean < goal["target"], "start-up seconds": start_up}
+    Path("result.json").write_text(json.dumps(result | {"tried": tried}))
