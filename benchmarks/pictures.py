@@ -1,0 +1,54 @@
+"""The README's pictures: each shipped agent at play, and the races from their recorded results."""
+
+import json
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import av
+from common import doomq_json
+from matplotlib.figure import Figure
+
+from doomq.bundled import shipped_agents
+
+HERE = Path(__file__).parent
+DOCS = HERE.parent / "docs"
+
+
+def at_play(agent):
+    with tempfile.TemporaryDirectory() as scratch:
+        with av.open(doomq_json("watch", agent, "--out", Path(scratch, "episode.mp4"))["video"]) as video:
+            moment = min(video.streams.video[0].frames // 3, 150)
+            return next(islice(video.decode(), moment, None)).to_ndarray(format="rgb24")[:, :640]
+
+
+def agents():
+    figure = Figure((10, 4.3), layout="constrained")
+    for place, agent in enumerate(shipped_agents(), 1):
+        axes = figure.add_subplot(2, 4, place, title=agent)
+        axes.imshow(at_play(agent))
+        axes.set_axis_off()
+    figure.savefig(DOCS / "agents.jpg")
+
+
+def races():
+    results = [json.loads(file.read_text()) for file in sorted(HERE.glob("results/race-*.json"))]
+    figure = Figure((10, 3.4), layout="constrained")
+    for axes, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
+        goal = result["goal"]
+        for colour, (name, runner) in enumerate({"doomq": result["doomq"], **result["peers"]}.items()):
+            for seed in goal["seeds"]:
+                points = [(row["seconds"], row["score"]) for row in runner["tried"] if row["seed"] == seed]
+                if points:
+                    axes.plot(*zip(*points, strict=True), f"C{colour}.-", label=None if seed else name)
+        axes.axhline(goal["target"], color="grey", linestyle=":", label="the papers' best")
+        axes.set(title=goal["scenario"], xlabel="seconds of training", ylabel=goal["measure"].replace("_", " "))
+        axes.set(xlim=(0, None), ylim=(0, None))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(DOCS / "race.png")
+
+
+if __name__ == "__main__":
+    races()
+    agents()
