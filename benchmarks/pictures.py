@@ -17,7 +17,8 @@ DOCS = HERE.parent / "docs"
 
 def at_play(agent):
     with tempfile.TemporaryDirectory() as scratch:
-        with av.open(doomq_json("watch", agent, "--out", Path(scratch, "episode.mp4"))["video"]) as video:
+        filmed = doomq_json("watch", agent, "--out", Path(scratch, "episode.mp4"))
+        with av.open(filmed["video"]) as video:
             moment = min(video.streams.video[0].frames // 3, 150)
             return next(islice(video.decode(), moment, None)).to_ndarray(format="rgb24")[:, :640]
 
