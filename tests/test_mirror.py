@@ -25,13 +25,13 @@ def mismatch_after_learning(scenario, settings):
     rules = plan_run(load_scenario(scenario), "fast", {"sequence": STEPS - 1, "precision": "fp32"} | settings, 0, "cpu")
     recipe, layout, rng = rules.recipe, rules.layout, np.random.default_rng(0)
     pictures = rng.integers(256, size=(STEPS, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
-    variables = rng.random((STEPS, recipe.frame_stack, len(layout.variables)), np.float32)
+    numbers = rng.random((STEPS, recipe.frame_stack, layout.inputs - len(layout.actions)), np.float32)
     actions = rng.integers(len(layout.actions), size=(STEPS, recipe.frame_stack))
     first, state = np.zeros((STEPS, 1), bool), np.zeros((1, 2 * recipe.memory), np.float32)
 
     def sequence(pictures, actions):
         frames = np.array([[[fold_patches(picture.copy(), recipe.patch) for picture in stack]] for stack in pictures])
-        inputs = np.concatenate([variables, np.eye(len(layout.actions), dtype=np.float32)[actions]], 2)
+        inputs = np.concatenate([numbers, np.eye(len(layout.actions), dtype=np.float32)[actions]], 2)
         return frames, inputs.reshape(STEPS, 1, -1), first, state
 
     learner, ones = Learner(build_network(recipe, layout), torch.device("cpu")), np.ones((STEPS - 1, 1), np.float32)

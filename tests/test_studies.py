@@ -100,19 +100,21 @@ def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, mo
     settings = {"steps": 3000, "checkpoint_seconds": 0.2}
     study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
     node = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    # The head takes no runs, so whichever is under way is on the doomed node.
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
     try:
         doomed = cluster.add_node(**node)
         command = [*DOOMQ, "sweep", study, "--ray", cluster.address, "--out", tmp_path / "out", "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
             try:
 
-                def all_under_way():
+                def under_way():
                     infos = [RunFolder(file.parent).info() for file in tmp_path.glob("out/*/run.json")]
-                    return len(infos) == 2 and all(info["steps"] and info["status"] == "running" for info in infos)
+                    return any(0 < info["steps"] < 2000 for info in infos)
 
-                wait_until(all_under_way, seconds=600)
+                wait_until(under_way, seconds=600)
                 cluster.remove_node(doomed, allow_graceful=False)
+                cluster.add_node(**node)
                 runs = json.loads(driver.communicate(timeout=600)[0])["runs"]
             finally:
                 driver.kill()

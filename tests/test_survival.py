@@ -168,7 +168,7 @@ def test_a_damaged_file_is_named(copy, name):
 def test_a_recipe_that_has_lost_its_last_lines_is_not_filled_with_defaults(copy):
     file = copy.path / "recipe.toml"
     file.write_bytes(file.read_bytes().partition(b"[shaping_fall]")[0])
-    with pytest.raises(doomq.InputError, match="damaged: it lacks shaping_fall"):
+    with pytest.raises(doomq.InputError, match="damaged: it lacks hints, shaping_fall"):
         resume(copy.path, steps=2000)
 
 
