@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from doomq.recipe.loading import load_recipe
+from doomq.report import figures
 from doomq.report.page import write_report
+from doomq.report.results import read_results
 from doomq.report.statistics import interval, run_score, smooth
 from doomq.run.folder import RunFolder
 
@@ -63,6 +65,17 @@ def test_both_tables_2_stand_beside_the_published_figures(tmp_path):
     assert "n=2" in (tmp_path / "page-files/health_gathering_supreme-heat-map.svg").read_text()
 
 
+def test_a_run_without_tests_still_has_a_curve_against_time(tmp_path):
+    folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0)
+    rows = [{"kind": "episode", "steps": steps, "return": steps / 10} for steps in [50] * 8 + [150] * 8]
+    rows += [{"kind": "progress", "steps": n, "updates": n, "seconds": s, "loss": 1} for n, s in [(100, 2), (200, 10)]]
+    folder.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (run,), _ = read_results([folder.path])
+    assert figures._returns_by_time(run) == ([1, 6], [5, 15])
+    write_report([folder.path], tmp_path / "page.html")
+    assert "seconds" in (tmp_path / "page-files/basic-training-return-by-time.svg").read_text()
+
+
 def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_path):
     made_up_run(tmp_path / "runs/=1+1", "basic", "fast", 0, -5, name=HOSTILE)
     made_up_run(tmp_path / "runs/live", "basic", "fast", 0, 0).update_info(status="running", eval=None)
@@ -85,7 +98,7 @@ def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_p
         assert HOSTILE in page.inner_text("#summary") and page.title() != "hacked"
         assert "1 running" in page.inner_text("body") and "run.json is damaged" in page.inner_text(".problem")
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 6 and all(widths)
+        assert len(widths) == 7 and all(widths)
         assert (
             page.evaluate(
                 "async () => { const v = document.querySelector('video'); await v.play(); return v.videoHeight }"

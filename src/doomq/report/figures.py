@@ -72,6 +72,7 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
     by_time = tests(lambda _, test: test["seconds"])
     yield plot("tests-by-time", f"Tests by training time. {band}", ("seconds", label), by_time, banded=True)
     yield plot("training-return", "Return of training episodes, binned.", ("steps", "return"), _training_returns)
+    yield plot("training-return-by-time", "The same, by training time.", ("seconds", "return"), _returns_by_time)
     for name, kind in [("loss-squared", "squared error"), ("loss-cross-entropy", "cross-entropy")]:
         yield plot(name, "Loss, smoothed (0.99) over updates.", ("updates", kind), _losses)
 
@@ -81,6 +82,13 @@ def _training_returns(run: Result) -> Curve:
     bins = np.array_split(points, max(1, min(POINTS, len(points) // 8)))
     means = np.array([part.mean(0) for part in bins if len(part)]).reshape(-1, 2)
     return means[:, 0].tolist(), means[:, 1].tolist()
+
+
+def _returns_by_time(run: Result) -> Curve:
+    """Episodes carry no time of their own, so it comes from the progress rows around them."""
+    steps, returns = _training_returns(run)
+    clock = np.array([(0, 0), *((row["steps"], row["seconds"]) for row in run.rows["progress"])])
+    return np.interp(steps, *clock.T).tolist(), returns
 
 
 def _losses(run: Result) -> Curve:
