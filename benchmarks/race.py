@@ -59,13 +59,19 @@ if __name__ == "__main__":
     parser.add_argument("--lengths", type=int, nargs="+", default=[*range(12_000, 100_000, 4_000)])
     parser.add_argument("--limit", type=int, default=900, help="seconds of training for each seed of a peer")
     parser.add_argument("--every", type=int, default=10, help="seconds between a peer's snapshots")
+    parser.add_argument("--keep-peers", action="store_true", help="run doomq alone, against the recorded peers")
     options = parser.parse_args()
     measure, target = GOALS[options.scenario]
     goal = {"scenario": options.scenario, "measure": measure, "target": target, "episodes": EPISODES, "seeds": SEEDS}
     goal |= {"limit": options.limit, "every": options.every}
     ours = doomq_race(goal, options.lengths)
-    peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal)}
-    if options.sample_factory:
-        peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal)
+    if options.keep_peers:
+        earlier = json.loads((HERE / "results" / f"race-{options.scenario}.json").read_text())
+        goal, peers = earlier["goal"], earlier["peers"]
+    else:
+        peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal)}
+        if options.sample_factory:
+            peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal)
     sooner = min(peer["seconds"] for peer in peers.values()) / ours["seconds"]
-    record(f"race-{options.scenario}", {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner})
+    result = {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner, "one run": not options.keep_peers}
+    record(f"race-{options.scenario}", result)
