@@ -130,8 +130,13 @@ def time_plain(name, scenario):
 
 def time_ours(name, scenario):
     learner, _, _, batch, _ = build(name, scenario)
+
+    def update():
+        learner.move_target()  # or the target's features of this one batch would all be remembered
+        learner.update(batch, 1e-5, 0)
+
     with repeatable(len(machine.allowed_cores())):
-        return seconds(lambda: learner.update(batch, 1e-5, 0))
+        return seconds(update)
 
 
 def gradient_error(name, scenario):

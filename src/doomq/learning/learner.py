@@ -12,6 +12,8 @@ from doomq.experience import Batch
 from doomq.learning import distributions, returns
 from doomq.learning.device import send, uses_bf16
 from doomq.learning.optimizer import Optimizer
+from doomq.learning.recall import Recall
+from doomq.network import spectrum
 from doomq.network.layers import Chance
 from doomq.network.model import Network
 
@@ -32,6 +34,9 @@ class Learner:
         self._parameters = list(network.parameters())
         self._optimizer = Optimizer(self._recipe.optimizer, network)
         self._generator = torch.Generator(device)
+        # Only a layer that already takes a picture at a time is slow enough to gain from looking each one up.
+        slow = spectrum.suits(self._recipe) and device.type == "cpu" and not self.bf16
+        self._recall = Recall(self.target) if self.target and slow and self._recipe.target != "soft" else None
 
     def update(self, batch: Batch, rate: float, seed: int) -> Lesson:
         recipe = self._recipe
@@ -74,6 +79,8 @@ class Learner:
     def move_target(self, rate: float = 1.0) -> None:
         if self.target:
             torch._foreach_lerp_(list(self.target.parameters()), self._parameters, rate)  # type: ignore[arg-type]
+        if self._recall:
+            self._recall.forget()
 
     def set_support(self, low: float, high: float) -> None:
         for network in filter(None, (self.network, self.target)):
@@ -90,6 +97,8 @@ class Learner:
         self.network.restore(parts["network"])
         if self.target:
             self.target.restore(parts["target"])
+        if self._recall:
+            self._recall.forget()
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
 
@@ -130,7 +139,8 @@ class Learner:
         judged = online
         if self.target:
             since = 0 if recipe.memory else 1
-            seen = self._see(self.target, data["frames"][since:])
+            frames = data["frames"][since:]
+            seen = self._recall.see(frames) if self._recall else self._see(self.target, frames)
             outputs, _ = self.target.decide(seen, data["inputs"][since:], data["first"][since:], data["state"], chance)
             judged = outputs[-recipe.sequence :]
         assert judged is not None

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from doomq.experience import Weights
+from doomq.network import spectrum
 from doomq.recipe.settings import Recipe
 
 
@@ -32,6 +33,7 @@ class Luck(NamedTuple):
 class Actor:
     def __init__(self, recipe: Recipe, weights: Weights) -> None:
         self.recipe, self._weights = recipe, weights
+        self._spectral = spectrum.suits(recipe)
         self._convolutions = [self._convolution(depth) for depth in range(len(recipe.convolutions))]
 
     def look(self, players: Sequence[Seen], memory: np.ndarray, luck: Luck) -> tuple[np.ndarray, np.ndarray]:
@@ -72,20 +74,20 @@ class Actor:
         return self._weights[f"encoder.whitening.{part}"]
 
     def _see(self, frames: np.ndarray) -> np.ndarray:
-        count, _, height, width, _ = frames.shape
-        x = frames.transpose(0, 2, 3, 1, 4).astype(np.float32, order="C").reshape(count, height, width, -1)
-        for matrix, bias, kernel, stride, pool in self._convolutions:
-            windows = _windows(x, kernel, stride)
-            x = (windows.reshape(-1, len(matrix)) @ matrix).reshape(*windows.shape[:3], -1)
+        x = frames
+        for depth, (matrix, bias, kernel, stride, pool) in enumerate(self._convolutions):
+            if depth == 0 and self._spectral:
+                x = _convolve_spectra(frames, matrix, kernel)
+            else:
+                windows = _windows(x if depth else _side_by_side(frames), kernel, stride)
+                x = (windows.reshape(-1, len(matrix)) @ matrix).reshape(*windows.shape[:3], -1)
             if pool:
-                padding = (sum(pool[1:]),) * 2
-                x = np.pad(x, [(0, 0), padding, padding, (0, 0)], constant_values=-np.inf)
-                x = _windows(x, pool[0], pool[0]).max((3, 4))
+                x = _pool(x, pool[0], sum(pool[1:]))
             x += bias
             np.maximum(x, 0, out=x)
         if self.recipe.pixels == "whitened":
             x = (x - self._whitening("feature_mean")) * self._whitening("feature_scale")
-        return x.reshape(count, -1)
+        return x.reshape(len(x), -1)
 
     def _dense(self, x: np.ndarray, luck: Luck) -> np.ndarray:
         x = self._linear("dense", x, luck)
@@ -129,6 +131,31 @@ class _Convolution(NamedTuple):
     kernel: int
     stride: int
     pool: list[int]
+
+
+def _side_by_side(frames: np.ndarray) -> np.ndarray:
+    """Bytes [N, stack, H, W, C] to floats [N, H, W, stack · C]."""
+    x = frames.transpose(0, 2, 3, 1, 4).astype(np.float32, order="C")
+    return x.reshape(*x.shape[:3], -1)
+
+
+def _convolve_spectra(frames: np.ndarray, matrix: np.ndarray, side: int) -> np.ndarray:
+    picture, kernel, result = spectrum.transforms(frames.shape[2], side)
+    channels, filters = len(matrix) // side**2, matrix.shape[1]
+    kernels = (kernel @ matrix.reshape(side, -1)).reshape(len(kernel), -1, filters)
+    maps = []
+    for stack in frames:
+        strips = sliding_window_view(picture @ spectrum.interleave(stack), side * channels, 1)[:, ::channels].copy()
+        maps.append((result @ (strips @ kernels).reshape(len(kernel), -1)).reshape(len(result), -1, filters))
+    return np.array(maps)
+
+
+def _pool(x: np.ndarray, side: int, padding: int) -> np.ndarray:
+    """Rows first and then columns, so that most comparisons run along whole rows."""
+    for _ in range(2):
+        starts = range(-padding, x.shape[1] + padding - side + 1, side)
+        x = np.stack([x[:, max(start, 0) : start + side].max(1) for start in starts], 2)
+    return x
 
 
 def _windows(x: np.ndarray, side: int, stride: int) -> np.ndarray:

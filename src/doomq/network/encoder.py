@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from doomq.network import spectrum
+from doomq.network.pooled import convolve_and_pool
 from doomq.network.whitening import Whitening
 from doomq.recipe.settings import Recipe
 
@@ -14,6 +16,7 @@ class Encoder(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self._recipe = recipe
+        self._spectral = spectrum.suits(recipe)
         self._colours = 1 if recipe.grey else 3
         channels = [self._colours * recipe.frame_stack, *(layer[0] for layer in recipe.convolutions)]
         self._layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, recipe.convolutions, strict=False)]  # type: ignore[arg-type]
@@ -32,22 +35,16 @@ class Encoder(nn.Module):
             self.whitening.measure_features(self._maps(frames))
 
     def _maps(self, frames: Tensor) -> Tensor:
-        recipe = self._recipe
-        x = _as_float(frames.movedim(1, 3).flatten(3))
-        for depth, (layer, shape) in enumerate(zip(self._layers, recipe.convolutions, strict=True)):
-            weight: Tensor = layer.weight
-            bias: Tensor | None = layer.bias
-            stride = shape[2]
-            if depth == 0:
-                weight, bias = self._fold(layer)
-                stride //= recipe.patch
-            x = _convolve(x, weight, bias, stride)
-            if len(shape) > 3:
-                # Pooling before the ReLU gives the same result on far fewer numbers.
-                padding = shape[4] if len(shape) > 4 else 0
-                x = F.max_pool2d(x.permute(0, 3, 1, 2), shape[3], padding=padding).permute(0, 2, 3, 1)
-            x = x.relu()
-        return x
+        first, *shapes = self._recipe.convolutions
+        weight, bias = self._fold(self._layers[0])
+        if self._spectral and frames.is_cpu and not torch.is_autocast_enabled("cpu"):
+            x = convolve_and_pool(frames, weight, first[3:]) + bias
+        else:
+            x = _as_float(frames.movedim(1, 3).flatten(3))
+            x = _pool(_convolve(x, weight, bias, first[2] // self._recipe.patch), first[3:])
+        for layer, (_, _, stride, *pool) in zip(self._layers[1:], shapes, strict=True):
+            x = _pool(_convolve(x.relu(), layer.weight, layer.bias, stride), pool)
+        return x.relu()
 
     def _fold(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
         """Fold the first kernel as the frames are folded, and scale it in place of the many more pixels."""
@@ -74,6 +71,11 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Te
         x = x[:, : rows * stride, : columns * stride].reshape(len(x), rows, stride, columns, -1)
         x = x.transpose(2, 3).flatten(3)
     return F.linear(x, weight.permute(0, 2, 3, 1).flatten(1), bias)
+
+
+def _pool(x: Tensor, pool: list[int]) -> Tensor:
+    """It comes before the ReLU, which gives the same result on far fewer numbers."""
+    return F.max_pool2d(x.permute(0, 3, 1, 2), pool[0], padding=sum(pool[1:])).permute(0, 2, 3, 1) if pool else x
 
 
 def _as_float(frames: Tensor) -> Tensor:
