@@ -9,6 +9,7 @@ from pathlib import Path
 from doomq import machine
 
 DOOMQ = [sys.executable, "-m", "doomq"]
+RESULTS = Path(__file__).parent / "results"
 
 
 def flags(settings):
@@ -19,11 +20,17 @@ def doomq_json(*arguments):
     return json.loads(subprocess.check_output([*DOOMQ, *map(str, arguments), "--json"], stderr=subprocess.DEVNULL))
 
 
+def this_machine():
+    return {"cpu": machine.processor(), "cores": len(machine.allowed_cores()), "torch": version("torch")}
+
+
+def recorded(name):
+    file = RESULTS / f"{name}.json"
+    return json.loads(file.read_text()) if file.exists() else None
+
+
 def record(name, result):
     """Print a result, and keep it under results/ with the machine that gave it."""
-    setting = {"cpu": machine.processor(), "cores": len(machine.allowed_cores()), "torch": version("torch")}
-    text = json.dumps({"machine": setting, **result}, indent=1)
-    file = Path(__file__).parent / "results" / f"{name}.json"
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(text + "\n")
+    text = json.dumps({"machine": this_machine(), **result}, indent=1)
+    (RESULTS / f"{name}.json").write_text(text + "\n")
     print(text)

@@ -6,13 +6,12 @@ from itertools import islice
 from pathlib import Path
 
 import av
-from common import doomq_json
+from common import RESULTS, doomq_json
 from matplotlib.figure import Figure
 
 from doomq.bundled import shipped_agents
 
-HERE = Path(__file__).parent
-DOCS = HERE.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs"
 
 
 def at_play(agent):
@@ -33,7 +32,7 @@ def agents():
 
 
 def races():
-    results = [json.loads(file.read_text()) for file in sorted(HERE.glob("results/race-*.json"))]
+    results = [json.loads(file.read_text()) for file in sorted(RESULTS.glob("race-*.json"))]
     figure = Figure((10, 3.4), layout="constrained")
     for axes, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
         goal = result["goal"]

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import doomq_json, flags, record
+from common import doomq_json, flags, record, recorded, this_machine
 
 HERE = Path(__file__).resolve().parent
 GOALS = {"defend_the_center": ("kills", 16.72), "health_gathering_supreme": ("mean_health", 42)}
@@ -64,9 +64,11 @@ if __name__ == "__main__":
     measure, target = GOALS[options.scenario]
     goal = {"scenario": options.scenario, "measure": measure, "target": target, "episodes": EPISODES, "seeds": SEEDS}
     goal |= {"limit": options.limit, "every": options.every}
+    earlier = recorded(f"race-{options.scenario}")
+    if options.keep_peers and not (earlier and earlier["machine"] == this_machine()):
+        parser.error(f"--keep-peers needs a race on {options.scenario} that was recorded on {this_machine()}")
     ours = doomq_race(goal, options.lengths)
     if options.keep_peers:
-        earlier = json.loads((HERE / "results" / f"race-{options.scenario}.json").read_text())
         goal, peers = earlier["goal"], earlier["peers"]
     else:
         peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal)}
