@@ -41,6 +41,14 @@ def test_statistics():
     assert interval([3]) is None and interval([1, 2, 3]) == (1, 3)
 
 
+def test_a_reduced_run_does_not_displace_a_full_one_from_aitchisons_table(tmp_path):
+    made_up_run(tmp_path / "full", "health_gathering_supreme", "aitchison", 0, 20)
+    made_up_run(tmp_path / "small", "health_gathering_supreme", "aitchison", 0, 30, dense=128)
+    write_report([tmp_path], tmp_path / "page.html")
+    rows = read_csv(tmp_path / "page-files/aitchison-table-2.csv")
+    assert [(row["size"], round(float(row["run score"]))) for row in rows] == [("full", 20), ("reduced", 30)]
+
+
 def test_both_tables_2_stand_beside_the_published_figures(tmp_path):
     for seed in range(2):
         for ratio, rate, score in [("1:4", 1e-4, 20), ("1:4", 4e-4, 30), ("4:1", 1e-4, 50), ("4:1", 4e-4, 10)]:

@@ -89,7 +89,8 @@ def aitchison(scenarios: dict[str, list[Group]]) -> Table:
             _mean(scores.final_scores(group, "mean_health")),
             *published.AITCHISON.get(group.settings["ratio"], (None, None, None)),
         ]
-        for group in scores.best_per_ratio(groups)
+        for size in sorted(set(map(_size, groups)))
+        for group in scores.best_per_ratio([g for g in groups if _size(g) == size])
     ]  # fmt: skip
     header = ["ratio", "size", "seeds", "best rate", "run score", "reward", "final mean health"]
     header += ["published rate", "published score", "published reward"]
