@@ -66,6 +66,20 @@ def test_features_gradients_and_play_equal_the_plain_convolutions(settings, monk
         assert (found - wanted).norm() < 1e-3 * wanted.norm()
 
 
+def test_in_bf16_features_and_gradients_stay_near_those_of_fp32():
+    recipe = toy_recipe(**WIDE)
+    encoder = build_network(recipe, TOY_LAYOUT).encoder
+    frames = torch.from_numpy(noise_replay(recipe).sample(np.random.default_rng(0)).frames[0])
+
+    def results(bf16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            features = encoder(frames).float()
+        return features, *torch.autograd.grad(features.square().sum(), list(encoder.parameters()))
+
+    for found, wanted in zip(results(bf16=True), results(bf16=False), strict=True):
+        assert 0 < (found - wanted).norm() < 0.02 * wanted.norm()
+
+
 def test_a_layer_with_no_live_unit_gets_no_gradient():
     recipe = toy_recipe(**WIDE)
     encoder = build_network(recipe, TOY_LAYOUT).encoder
@@ -74,8 +88,9 @@ def test_a_layer_with_no_live_unit_gets_no_gradient():
     assert not encoder.convolutions[0].weight.grad.any()
 
 
-def test_remembered_target_features_save_passes_and_change_no_bit(monkeypatch):
-    recipe = toy_recipe(**WIDE, target_period=5)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_remembered_target_features_save_passes_and_change_no_bit(precision, monkeypatch):
+    recipe = toy_recipe(**WIDE, target_period=5, precision=precision)
 
     def train():
         learner, replay, rng, passes = toy_learner(recipe), noise_replay(recipe), np.random.default_rng(0), []

@@ -35,7 +35,7 @@ class Learner:
         self._optimizer = Optimizer(self._recipe.optimizer, network)
         self._generator = torch.Generator(device)
         # Only a layer that already takes a picture at a time is slow enough to gain from looking each one up.
-        slow = spectrum.suits(self._recipe) and device.type == "cpu" and not self.bf16
+        slow = spectrum.suits(self._recipe) and device.type == "cpu"
         self._recall = Recall(self.target) if self.target and slow and self._recipe.target != "soft" else None
 
     def update(self, batch: Batch, rate: float, seed: int) -> Lesson:

@@ -37,7 +37,7 @@ class Encoder(nn.Module):
     def _maps(self, frames: Tensor) -> Tensor:
         first, *shapes = self._recipe.convolutions
         weight, bias = self._fold(self._layers[0])
-        if self._spectral and frames.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if self._spectral and frames.is_cpu:
             x = convolve_and_pool(frames, weight, first[3:]) + bias
         else:
             x = _as_float(frames.movedim(1, 3).flatten(3))
