@@ -30,4 +30,5 @@ if __name__ == "__main__":
     parser.add_argument("scenario")
     parser.add_argument("--scales", type=float, nargs="+", default=[0.01, 1, 100])
     options = parser.parse_args()
-    record(f"own-{options.scenario}", {"runs": [one_run(options.scenario, scale) for scale in options.scales]})
+    for scale in options.scales:
+        record(f"own-{options.scenario}-x{scale:g}", one_run(options.scenario, scale))
