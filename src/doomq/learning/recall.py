@@ -16,7 +16,7 @@ class Recall:
         self._features: dict[bytes, Tensor] = {}
 
     def see(self, frames: Tensor) -> Tensor:
-        """As `Network.see`. Each stack is encoded alone, so what is remembered cannot change a result's last bit."""
+        """As `Network.see`, in fp32. Each stack is encoded alone, so remembering cannot change a result by a bit."""
         if len(self._features) * 4 * self._network.recipe.features > MAX_BYTES:
             self.forget()
         seen = []
