@@ -139,9 +139,9 @@ def time_ours(name, scenario):
         return seconds(update)
 
 
-def gradient_error(name, scenario):
+def gradient_error(name, scenario, precision):
     """The largest relative error over the convolutions and heads, without dropout, whose masks differ."""
-    learner, online, target, batch, pictures = build(name, scenario, dropout=0)
+    learner, online, target, batch, pictures = build(name, scenario, dropout=0, precision=precision)
     learner.lesson(batch, 0).loss.backward()
     plain_loss(online, target, pictures, batch, 0).backward()
     ours = dict(learner.network.named_parameters())
@@ -155,5 +155,5 @@ if __name__ == "__main__":
     for name, result in results.items():
         result["seconds"] = time_ours(name, cases[name])
         result["speed-up"] = result["plain seconds"] / result["seconds"]
-        result["gradient error"] = gradient_error(name, cases[name])
+        result["gradient error"] = {kind: gradient_error(name, cases[name], kind) for kind in ("fp32", "auto")}
     record("update", results)
