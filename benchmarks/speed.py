@@ -32,13 +32,13 @@ def start_up():
             return time.perf_counter() - started
 
 
-def training(rules, cores):
-    with machine.pinned(cores), rig_up(rules, 0, "cpu") as (trainer, _, _):
+def training(rules, cores, device="cpu", duration=SECONDS):
+    with machine.pinned(cores), rig_up(rules, 0, device) as (trainer, _, _):
         while trainer.learner.updates < 10:
             trainer.play_round()
         trainer.time_spent.clear()
         steps, seconds = trainer.tally.steps, trainer.tally.seconds
-        while trainer.tally.seconds < seconds + SECONDS:
+        while trainer.tally.seconds < seconds + duration:
             trainer.play_round()
         steps, seconds = trainer.tally.steps - steps, trainer.tally.seconds - seconds
         return {"steps/s": steps / seconds, **{part: spent / seconds for part, spent in trainer.time_spent.items()}}

@@ -21,6 +21,7 @@ from doomq.learning.returns import multi_step
 from doomq.network.model import build_network
 from doomq.run.plan import plan_run
 
+CASES = {"c51m": "defend_the_center", "aitchison": "health_gathering_supreme"}
 REPEATS = 5
 
 
@@ -99,10 +100,11 @@ def random_batch(recipe, layout):
     return batch, torch.from_numpy(pictures).permute(0, 1, 2, 5, 3, 4).flatten(2, 3).contiguous()
 
 
-def build(name, scenario, **settings):
+def build(name, scenario, device="cpu", **settings):
     rules = plan_run(load_scenario(scenario), name, settings, 0, "cpu")
-    learner = Learner(build_network(rules.recipe, rules.layout), torch.device("cpu"))
-    return learner, Plain(learner.network), Plain(learner.network), *random_batch(rules.recipe, rules.layout)
+    network = build_network(rules.recipe, rules.layout)
+    online, target = Plain(network), Plain(network)
+    return Learner(network, torch.device(device)), online, target, *random_batch(rules.recipe, rules.layout)
 
 
 def seconds(update):
@@ -139,21 +141,19 @@ def time_ours(name, scenario):
         return seconds(update)
 
 
-def gradient_error(name, scenario, precision):
+def gradient_error(name, scenario, precision, device="cpu"):
     """The largest relative error over the convolutions and heads, without dropout, whose masks differ."""
-    learner, online, target, batch, pictures = build(name, scenario, dropout=0, precision=precision)
-    learner.lesson(batch, 0).loss.backward()
+    learner, online, target, batch, pictures = build(name, scenario, device, dropout=0, precision=precision)
     plain_loss(online, target, pictures, batch, 0).backward()
-    ours = dict(learner.network.named_parameters())
-    return max(((ours[n].grad - p.grad).norm() / p.grad.norm()).item() for n, p in online.net.named_parameters())
+    ours = dict(zip(dict(learner.network.named_parameters()), learner.lesson(batch, 0).gradients, strict=True))
+    return max(((ours[n].cpu() - p.grad).norm() / p.grad.norm()).item() for n, p in online.net.named_parameters())
 
 
 if __name__ == "__main__":
-    cases = {"c51m": "defend_the_center", "aitchison": "health_gathering_supreme"}
-    results = {name: {"plain seconds": time_plain(name, scenario)} for name, scenario in cases.items()}
+    results = {name: {"plain seconds": time_plain(name, scenario)} for name, scenario in CASES.items()}
     machine.keep_freed_memory()  # after the plain ones, because it cannot be undone
     for name, result in results.items():
-        result["seconds"] = time_ours(name, cases[name])
+        result["seconds"] = time_ours(name, CASES[name])
         result["speed-up"] = result["plain seconds"] / result["seconds"]
-        result["gradient error"] = {kind: gradient_error(name, cases[name], kind) for kind in ("fp32", "auto")}
+        result["gradient error"] = {kind: gradient_error(name, CASES[name], kind) for kind in ("fp32", "auto")}
     record("update", results)

@@ -92,8 +92,8 @@ def toy_replay(recipe, episodes):
     return replay
 
 
-def some_batch(recipe):
-    rng = np.random.default_rng(0)
+def some_batch(recipe, seed=0):
+    rng = np.random.default_rng(seed)
     episodes = [[(rng.integers(8), rng.integers(2), rng.normal()) for _ in range(n)] for n in (2, 9, 1, 12, 3)]
     return toy_replay(recipe, [toy_steps(recipe, episode) for episode in episodes]).sample(rng)
 

@@ -1,4 +1,6 @@
-"""What a GPU needs of the learner. All but the cases marked `cuda` also run on the CPU."""
+"""What a GPU needs of the learner and the workers. All but the cases marked `cuda` run on the CPU."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -7,11 +9,19 @@ from helpers import SMALL, TOY_LAYOUT, outcome, some_batch, toy_learner, toy_rec
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import doomq
+from doomq.experience import Sight
+from doomq.learning.acting import DeviceActor
 from doomq.learning.frames import DeviceFrames
 from doomq.learning.learner import Learner
+from doomq.machine import allowed_cores
+from doomq.network.actor import Actor
 from doomq.network.model import build_network
+from doomq.play.pool import Worker
+from doomq.run.plan import CorePlan
+from doomq.run.trainer import Trainer
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
 AGENTS = {
     "c51m": {"head": "categorical", "multi_step": 2, "burn_in": 1, "dropout": 0.5, "double_q": True, "dueling": True},
     "fast": {"head": "gaussian", "trace": 0.8, "target": "none", "pixels": "whitened", "mirror": True},
@@ -19,14 +29,34 @@ AGENTS = {
 }
 
 
-@pytest.mark.parametrize(("device", "precision"), [("cpu", "bf16"), pytest.param("cuda", "auto", marks=cuda)])
-def test_other_devices_and_precisions_agree_with_fp32(device, precision):
+def learner_on(device, recipe):
+    return Learner(build_network(recipe, TOY_LAYOUT), torch.device(device))
+
+
+@pytest.mark.parametrize(
+    ("device", "precision", "error"),
+    [
+        ("cpu", "bf16", 0.01),
+        pytest.param("cuda", "auto", 0.01, marks=cuda),
+        pytest.param("cuda", "fp32", 1e-5, marks=cuda),
+    ],
+)
+def test_other_devices_and_precisions_agree_with_fp32(device, precision, error):
     settings = {"memory": 8, "sequence": 3, "head": "categorical", "multi_step": 2, "gradient_norm": 1}
     recipe = toy_recipe(**settings, precision=precision)
-    other, plain = Learner(build_network(recipe, TOY_LAYOUT), torch.device(device)), toy_learner(toy_recipe(**settings))
-    for _ in range(3):
-        losses = [learner.update(some_batch(recipe), 1e-3, 0).loss.item() for learner in (other, plain)]
-        assert losses[0] == pytest.approx(losses[1], rel=0.01)
+    learners = learner_on(device, recipe), toy_learner(toy_recipe(**settings))
+    batches = [some_batch(recipe, seed) for seed in range(3)]
+    losses = [[learner.update(batch, 1e-3, 0).loss for batch in batches] for learner in learners]
+    assert torch.stack(losses[0]).tolist() == pytest.approx(torch.stack(losses[1]).tolist(), rel=error)
+
+
+@on_each_device
+@pytest.mark.parametrize("agent", ["c51m", "rainbow"])
+def test_an_updates_chances_follow_its_seed_alone(agent, device):
+    recipe = toy_recipe(**AGENTS[agent], memory=8, sequence=3)
+    learner, batch = learner_on(device, recipe), some_batch(recipe)
+    first, other, again = (learner.lesson(batch, seed).gradients[0].tolist() for seed in (1, 2, 1))
+    assert first == again != other
 
 
 class Operations(TorchDispatchMode):
@@ -46,16 +76,16 @@ def waits(action):
     return [op for op in operations.seen if torch.Tag.data_dependent_output in op.tags or "nonzero" in str(op)]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+@on_each_device
 @pytest.mark.parametrize("agent", AGENTS)
 def test_an_update_reads_no_number_back(agent, device):
     recipe = toy_recipe(**AGENTS[agent], memory=8, sequence=3, gradient_norm=1)
-    learner, batch = Learner(build_network(recipe, TOY_LAYOUT), torch.device(device)), some_batch(recipe)
+    learner, batch = learner_on(device, recipe), some_batch(recipe)
     assert waits(lambda: learner.update(batch, 1e-3, 0).loss.item())
     assert waits(lambda: learner.update(batch, 1e-3, 0)) == []
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+@on_each_device
 def test_frames_on_a_device_are_indexed_as_an_array_is(device):
     rng, shape = np.random.default_rng(0), (3, 5, 2, 4, 3)
     array, frames = np.zeros(shape, np.uint8), DeviceFrames(shape, torch.device(device))
@@ -66,7 +96,86 @@ def test_frames_on_a_device_are_indexed_as_an_array_is(device):
     assert np.array_equal(frames[where].cpu(), array[where])
 
 
-def test_where_the_frames_are_kept_does_not_change_a_run(small_run, tmp_path, monkeypatch):
+@on_each_device
+def test_where_the_frames_are_kept_does_not_change_a_run(device, monkeypatch):
     monkeypatch.setattr("doomq.run.trainer.frames_on", lambda device, shape: DeviceFrames(shape, device))
-    run = doomq.train("basic", settings=SMALL, steps=600, seed=3, out=tmp_path / "run", progress=False, report=False)
-    assert outcome(run.run) == outcome(small_run.run)
+    on_device = outcome(train_small("on device", device))
+    monkeypatch.setattr("doomq.run.trainer.frames_on", lambda device, shape: None)
+    assert outcome(train_small("in memory", device)) == on_device
+
+
+def train_small(out, device, **settings):
+    options = {"steps": 400, "out": out, "device": device, "progress": False, "report": False}
+    return doomq.train("basic", settings=SMALL | settings, **options).run
+
+
+def some_sight(players, seed):
+    rng = np.random.default_rng(seed)
+    frames = rng.integers(256, size=(players, 1, 1, 8, 1), dtype=np.uint8)
+    return Sight(frames, np.zeros((players, 0), np.float32), rng.random((players, 16), np.float32))
+
+
+@on_each_device
+def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_up_with(device):
+    recipe = toy_recipe(**AGENTS["fast"], memory=8, players=4)
+    learner, sights = learner_on(device, recipe), {0: some_sight(1, 0), 2: some_sight(2, 1)}
+    actor = DeviceActor(learner.network)
+    for _ in range(2):
+        learner.update(some_batch(recipe), 0.1, 0)
+        actor.catch_up()
+        worker = Actor(recipe, learner.network.export())
+        learner.update(some_batch(recipe), 0.1, 0)
+        answers = actor.look(sights, 0)
+        for row, sight in sights.items():
+            assert np.hstack(answers[row]) == pytest.approx(np.hstack(worker.look(sight)), abs=1e-4)
+
+
+@on_each_device
+@pytest.mark.parametrize("agent", ["c51m", "rainbow"])
+def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
+    actor = DeviceActor(learner_on(device, toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4)).network)
+    alone = {2: some_sight(2, 1)}
+    asked = [(alone, 1), ({0: some_sight(2, 0)} | alone, 1), (alone, 2)]
+    first, in_company, other = (np.hstack(actor.look(sights, seed)[2]).tolist() for sights, seed in asked)
+    assert first == in_company != other
+
+
+@pytest.fixture
+def acting_on_the_device(monkeypatch):
+    """With two workers, on any machine."""
+    monkeypatch.setattr("doomq.run.team.acts_on_device", lambda network, layout: True)
+    monkeypatch.setattr("doomq.run.rig.share_cores", lambda rules, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
+    monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
+
+
+def kill_workers_when_told(monkeypatch, chosen):
+    """`chosen` takes the count of answers so far."""
+    tell, count = Worker.tell, itertools.count()
+
+    def kill_and_tell(worker, message):
+        if isinstance(message[0], np.ndarray) and chosen(next(count)):
+            worker._process.kill()
+        tell(worker, message)
+
+    monkeypatch.setattr(Worker, "tell", kill_and_tell)
+
+
+@on_each_device
+def test_a_run_that_acts_on_the_device_survives_and_resumes_to_the_same_end(
+    device, acting_on_the_device, monkeypatch, caplog
+):
+    settings = {"head": "categorical", "trace": 0, "dropout": 0.5, "precision": "auto", "checkpoint_seconds": 0}
+    unbroken = outcome(train_small("unbroken", device, **settings))
+    kill_workers_when_told(monkeypatch, lambda count: count == 167)
+    play_round = Trainer.play_round
+    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
+        crash.setattr(Trainer, "play_round", lambda self: play_round(self) if self.tally.steps < 300 else 1 / 0)
+        train_small("broken", device, **settings)
+    assert "a worker process died" in caplog.text
+    assert outcome(doomq.resume("broken", progress=False, report=False).run) == unbroken
+
+
+def test_a_worker_that_always_dies_in_mid_chunk_ends_the_run(acting_on_the_device, monkeypatch):
+    kill_workers_when_told(monkeypatch, lambda count: count > 0)
+    with pytest.raises(doomq.RunError, match="died 3 times over the same job"):
+        train_small("run", "cpu")

@@ -64,12 +64,12 @@ def test_burn_in_changes_the_values_and_gets_no_gradient():
     learner.network.encoder.register_forward_hook(
         lambda _, __, output: seen.append((len(output), output.requires_grad))
     )
-    loss = learner.lesson(batch, 0).loss
+    learner.lesson(batch, 0)
     assert seen == [(2 * 32, False), (3 * 32, True)]
     learner.target.memory.recurrent.weight.zero_()
     before = learner.lesson(batch, 0).loss
     batch.frames[:2] = 255 - batch.frames[:2]
-    assert loss.requires_grad and learner.lesson(batch, 0).loss != before
+    assert learner.lesson(batch, 0).loss != before
 
 
 @pytest.mark.parametrize(

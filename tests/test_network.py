@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from doomq.game.scenario import load_scenario
 from doomq.game.senses import fold_patches
 from doomq.network import size
-from doomq.network.actor import Actor, Luck
+from doomq.network.actor import Actor, sight_of
+from doomq.network.chance import Chance
 from doomq.network.exploration import boltzmann, epsilon_greedy
-from doomq.network.layers import Chance
 from doomq.network.memory import Memory
 from doomq.network.model import build_network
 from doomq.recipe.loading import load_recipe, named_recipes
@@ -81,7 +81,7 @@ def test_the_actor_computes_what_the_network_does(name, scenario, settings):
         seen = map(torch.from_numpy, (frames[None], inputs.reshape(1, 3, -1), np.zeros((1, 3), bool), memory))
         outputs, state = network(*seen)
     players = [SimpleNamespace(frames=f, inputs=i) for f, i in zip(frames, inputs, strict=True)]
-    values, remembered = Actor(recipe, network.export()).look(players, memory, Luck(rng))
+    values, remembered = Actor(recipe, network.export()).look(sight_of(players, memory))
     assert values.dtype == remembered.dtype == np.float32
     assert values == pytest.approx(network.action_values(outputs[0]).numpy(), rel=1e-3, abs=1e-4)
     assert remembered == pytest.approx(state.numpy(), abs=1e-4)
@@ -92,10 +92,10 @@ def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
     network = build_network(toy_recipe(**setting), TOY_LAYOUT)
     frames, inputs, first, state = toy_inputs(network, steps=1)
     actor, player = Actor(network.recipe, network.export()), SimpleNamespace(frames=frames[0, 0], inputs=inputs[0, :1])
-    chance, luck = Chance(torch.Generator().manual_seed(0), True, True), Luck(np.random.default_rng(0), True, True)
+    chance, luck = Chance(torch.Generator().manual_seed(0), True, True), Chance(np.random.default_rng(0), True, True)
     with torch.no_grad():
         theirs = np.array([network(frames, inputs, first, state, chance)[0][0, 0, :, 0].numpy() for _ in range(600)])
-    ours = np.array([actor.look([player], state[:1].numpy(), luck)[0][0] for _ in range(600)])
+    ours = np.array([actor.look(sight_of([player], state[:1].numpy()), luck)[0][0] for _ in range(600)])
     assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.15)
     assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2 * float(theirs.std(0).max()))
 

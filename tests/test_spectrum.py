@@ -11,7 +11,7 @@ from helpers import TOY_LAYOUT, toy_learner, toy_recipe, toy_replay, toy_steps
 from doomq.experience import Steps
 from doomq.learning import recall
 from doomq.network import spectrum
-from doomq.network.actor import Actor, Luck
+from doomq.network.actor import Actor, sight_of
 from doomq.network.model import build_network
 from doomq.recipe.loading import load_recipe, named_recipes
 
@@ -56,7 +56,7 @@ def test_features_gradients_and_play_equal_the_plain_convolutions(settings, monk
         network.encoder.calibrate(torch.from_numpy(frames))
         features = network.encoder(torch.from_numpy(frames))
         players = [SimpleNamespace(frames=stack, inputs=[]) for stack in frames]
-        values, _ = Actor(recipe, network.export()).look(players, np.zeros((len(frames), 0)), Luck(None))
+        values, _ = Actor(recipe, network.export()).look(sight_of(players, np.zeros((len(frames), 0))))
         gradients = torch.autograd.grad(features.square().sum(), list(network.encoder.parameters()))
         return features, torch.from_numpy(values), *gradients
 

@@ -5,7 +5,8 @@ import numpy as np
 from doomq.errors import InputError
 from doomq.experience import Layout
 from doomq.game import senses
-from doomq.network.actor import Actor, Luck
+from doomq.network.actor import Actor, sight_of
+from doomq.network.chance import Chance
 from doomq.network.exploration import epsilon_greedy
 
 
@@ -49,7 +50,7 @@ class Agent:
         if state.screen_buffer.shape != self._screen:
             raise InputError("this game's picture is not the agent's; call agent.configure(game) before game.init()")
         self._senses.observe(state, self._last_action)
-        values, self._memory = self._actor.look([self._senses], self._memory, Luck(self._rng, self.dropout))
+        values, self._memory = self._actor.look(sight_of([self._senses], self._memory), Chance(self._rng, self.dropout))
         self.action_values = values[0]
         self._last_action = int(epsilon_greedy(values, self.epsilon, self._rng)[0])
         return list(self._layout.actions[self._last_action])

@@ -59,6 +59,14 @@ class Batch(NamedTuple):
     anchors: np.ndarray  # [2, B] player and position of each sequence's last trained step
 
 
+class Sight(NamedTuple):
+    """What B players choose their next actions from."""
+
+    frames: np.ndarray  # [B, stack, *frame]
+    inputs: np.ndarray  # [B, stack * inputs]
+    memory: np.ndarray  # [B, state], zero at an episode's start
+
+
 @dataclass
 class Situation:
     """Where a player is. An episode is its seed and its actions, so this rebuilds the engine."""

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     ACTING = 2
     SAMPLING = 3
     TESTS = 4
+    SHARED_ACTING = 5
 
 
 def derive(seed: int, stream: Stream, *counters: int) -> int:

@@ -37,6 +37,18 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 
 @contextlib.contextmanager
+def products_in_tf32(allowed: bool) -> Iterator[None]:
+    """Whether a GPU may round the factors of fp32 products and convolutions to 11 bits, for its tensor cores."""
+    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = products.fp32_precision, convolutions.fp32_precision
+    products.fp32_precision = convolutions.fp32_precision = "tf32" if allowed else "ieee"
+    try:
+        yield
+    finally:
+        products.fp32_precision, convolutions.fp32_precision = before
+
+
+@contextlib.contextmanager
 def repeatable(threads: int) -> Iterator[None]:
     """Set torch up for a run, and put the caller's settings back afterwards."""
     products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 SIGMA_IN_BINS = 0.75
+_GRAINS = 2.0**60  # mass is summed in whole grains, because a GPU adds in an order that varies
 
 
 def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
@@ -15,8 +16,10 @@ def project(probabilities: Tensor, rewards: Tensor, discounts: Tensor, support: 
     place = ((moved - support[0]) * ((atoms - 1) / (support[-1] - support[0]))).clamp(0, atoms - 1)
     below = place.floor().nan_to_num().clamp(max=atoms - 2)
     upper_mass = probabilities * (place - below)
-    projected = torch.zeros_like(probabilities).scatter_add_(-1, below.long(), probabilities - upper_mass)
-    return projected.scatter_add_(-1, below.long() + 1, upper_mass)
+    projected = torch.zeros_like(probabilities, dtype=torch.int64)
+    for offset, mass in enumerate([probabilities - upper_mass, upper_mass]):
+        projected.scatter_add_(-1, below.long() + offset, (mass * _GRAINS).long())
+    return projected.to(probabilities.dtype) / _GRAINS
 
 
 def gaussian_histogram(values: Tensor, support: Tensor) -> Tensor:

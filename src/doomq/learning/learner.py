@@ -11,10 +11,11 @@ from torch import Tensor
 from doomq.experience import Batch
 from doomq.learning import distributions, returns
 from doomq.learning.device import send, uses_bf16
+from doomq.learning.graph import Graph
 from doomq.learning.optimizer import Optimizer
 from doomq.learning.recall import Recall
 from doomq.network import spectrum
-from doomq.network.layers import Chance
+from doomq.network.chance import Chance
 from doomq.network.model import Network
 
 
@@ -22,6 +23,7 @@ class Lesson(NamedTuple):
     loss: Tensor
     errors: Tensor  # [B] of each sequence, for its priority
     targets: Tensor  # [T, B], or [T, B, atoms]
+    gradients: list[Tensor]  # of each parameter, tied and clipped
 
 
 class Learner:
@@ -33,7 +35,7 @@ class Learner:
         self.updates = 0
         self._parameters = list(network.parameters())
         self._optimizer = Optimizer(self._recipe.optimizer, network)
-        self._generator = torch.Generator(device)
+        self._graph = Graph(self._lesson, device, tf32=self.bf16)
         # Only a layer that already takes a picture at a time is slow enough to gain from looking each one up.
         slow = spectrum.suits(self._recipe) and device.type == "cpu"
         self._recall = Recall(self.target) if self.target and slow and self._recipe.target != "soft" else None
@@ -44,23 +46,20 @@ class Learner:
             for network in filter(None, (self.network, self.target)):
                 network.encoder.calibrate(send(batch.frames, self._device).flatten(0, 1))
         lesson = self.lesson(batch, seed)
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(lesson.loss, self._parameters)]
-        self.network.tie(gradients)
-        if recipe.gradient_norm:
-            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-            torch._foreach_mul_(gradients, (recipe.gradient_norm / (norm + 1e-6)).clamp(max=1))
-        self._optimizer.step(gradients, rate)
+        self._optimizer.step(lesson.gradients, rate)
         self.updates += 1
         if recipe.target == "soft":
             self.move_target(recipe.target_rate)
         elif recipe.target == "periodic" and self.updates % recipe.target_period == 0:
             self.move_target()
-        return lesson._replace(loss=lesson.loss.detach())
+        return lesson._replace(loss=lesson.loss.clone())
 
     def lesson(self, batch: Batch, seed: int) -> Lesson:
-        recipe = self._recipe
-        data = {name: send(array, self._device) for name, array in batch._asdict().items()}
-        chance = Chance(self._generator.manual_seed(seed), dropout=True, noise=True)
+        """On a GPU, the next call overwrites it."""
+        return self._graph(batch._asdict(), seed)
+
+    def _lesson(self, data: dict[str, Tensor], generator: torch.Generator) -> Lesson:
+        recipe, chance = self._recipe, Chance(generator, dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
             targets = self._targets(data, following, chance._replace(dropout=False))
@@ -73,7 +72,16 @@ class Learner:
             errors = losses + torch.xlogy(targets, targets).sum(-1) if recipe.prioritized else losses
         counted = data["weights"] > 0
         loss = (losses * data["weights"]).sum() / counted.sum()
-        return Lesson(loss, (errors.detach().clamp(min=0) * counted).sum(0) / counted.sum(0), targets)
+        errors = (errors.detach().clamp(min=0) * counted).sum(0) / counted.sum(0)
+        return Lesson(loss.detach(), errors, targets, self._gradients(loss))
+
+    def _gradients(self, loss: Tensor) -> list[Tensor]:
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
+        self.network.tie(gradients)
+        if self._recipe.gradient_norm:
+            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+            torch._foreach_mul_(gradients, (self._recipe.gradient_norm / (norm + 1e-6)).clamp(max=1))
+        return gradients
 
     @torch.no_grad()
     def move_target(self, rate: float = 1.0) -> None:

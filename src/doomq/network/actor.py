@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from doomq.experience import Weights
+from doomq.experience import Sight, Weights
 from doomq.network import spectrum
+from doomq.network.chance import NO_CHANCE, Chance
 from doomq.recipe.settings import Recipe
 
 
@@ -22,12 +23,9 @@ class Seen(Protocol):
     def inputs(self) -> Iterable[np.ndarray]: ...
 
 
-class Luck(NamedTuple):
-    """Which random parts of the network are on, and where they draw from."""
-
-    rng: np.random.Generator
-    dropout: bool = False
-    noise: bool = False
+def sight_of(players: Sequence[Seen], memory: np.ndarray) -> Sight:
+    inputs = np.array([list(player.inputs) for player in players]).reshape(len(players), -1)
+    return Sight(np.array([list(player.frames) for player in players]), inputs, memory)
 
 
 class Actor:
@@ -36,22 +34,21 @@ class Actor:
         self._spectral = spectrum.suits(recipe)
         self._convolutions = [self._convolution(depth) for depth in range(len(recipe.convolutions))]
 
-    def look(self, players: Sequence[Seen], memory: np.ndarray, luck: Luck) -> tuple[np.ndarray, np.ndarray]:
-        """Action values [B, actions] and the next memory. The caller zeroes the memory at an episode's start."""
-        recipe = self.recipe
-        inputs = np.array([list(player.inputs) for player in players]).reshape(len(players), -1)
-        features = self._see(np.array([list(player.frames) for player in players]))
-        if recipe.dropout and luck.dropout:
-            features *= (luck.rng.random(features.shape) >= recipe.dropout) / (1 - recipe.dropout)
+    def look(self, sight: Sight, chance: Chance = NO_CHANCE) -> tuple[np.ndarray, np.ndarray]:
+        """Action values [B, actions] and the next memory."""
+        recipe, (frames, inputs, memory) = self.recipe, sight
+        features = self._see(frames)
+        if recipe.dropout and chance.dropout:
+            features *= (chance.generator.random(features.shape) >= recipe.dropout) / (1 - recipe.dropout)
         x = np.concatenate([features, inputs], 1)
         seen = []
         if recipe.dense:
-            seen.append(self._dense(x, luck))
+            seen.append(self._dense(x, chance))
             x = np.concatenate([seen[0], inputs], 1)
         if recipe.memory:
             memory = self._remember(x, memory)
             seen.append(memory[:, : recipe.memory])
-        return self._values(np.concatenate(seen, 1) if seen else x, luck), memory
+        return self._values(np.concatenate(seen, 1) if seen else x, chance), memory
 
     def _convolution(self, depth: int) -> "_Convolution":
         recipe = self.recipe
@@ -89,8 +86,8 @@ class Actor:
             x = (x - self._whitening("feature_mean")) * self._whitening("feature_scale")
         return x.reshape(len(x), -1)
 
-    def _dense(self, x: np.ndarray, luck: Luck) -> np.ndarray:
-        x = self._linear("dense", x, luck)
+    def _dense(self, x: np.ndarray, chance: Chance) -> np.ndarray:
+        x = self._linear("dense", x, chance)
         if self.recipe.layer_norm:
             x -= x.sum(1, keepdims=True) / x.shape[1]
             x /= np.sqrt(np.vecdot(x, x)[:, None] / x.shape[1] + 1e-5)
@@ -105,21 +102,21 @@ class Actor:
         cell = gates[:, width:-width] * memory[:, width:] + gates[:, :width] * np.tanh(driven[:, -width:])
         return np.concatenate([gates[:, -width:] * np.tanh(cell), cell], 1)
 
-    def _values(self, x: np.ndarray, luck: Luck) -> np.ndarray:
+    def _values(self, x: np.ndarray, chance: Chance) -> np.ndarray:
         support = self._weights["support"]
-        outputs = self._linear("advantage", x, luck).reshape(len(x), -1, len(support))
+        outputs = self._linear("advantage", x, chance).reshape(len(x), -1, len(support))
         if self.recipe.dueling:
-            outputs += (self._linear("value", x, luck) - outputs.sum(1) / outputs.shape[1])[:, None]
+            outputs += (self._linear("value", x, chance) - outputs.sum(1) / outputs.shape[1])[:, None]
         if self.recipe.head == "scalar":
             return outputs[..., 0]
         masses = np.exp(outputs - outputs.max(2, keepdims=True))
         return masses @ support / masses.sum(2)
 
-    def _linear(self, name: str, x: np.ndarray, luck: Luck) -> np.ndarray:
+    def _linear(self, name: str, x: np.ndarray, chance: Chance) -> np.ndarray:
         weight = self._weights[f"{name}.weight"]
         y = x @ weight.T + self._weights[f"{name}.bias"]
-        if self.recipe.noisy and luck.noise:
-            noise = luck.rng.standard_normal(sum(weight.shape), np.float32)
+        if self.recipe.noisy and chance.noise:
+            noise = chance.generator.standard_normal(sum(weight.shape), np.float32)
             out, into = np.split(np.sign(noise) * np.sqrt(np.abs(noise)), [len(weight)])
             y += ((x * into) @ self._weights[f"{name}.weight_noise"].T + self._weights[f"{name}.bias_noise"]) * out
         return y

@@ -1,22 +1,12 @@
 """Dropout and noisy layers that draw from a given generator."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-
-class Chance(NamedTuple):
-    """Which random parts of the network are on, and where they draw from."""
-
-    generator: torch.Generator | None = None
-    dropout: bool = False
-    noise: bool = False
-
-
-NO_CHANCE = Chance()
+from doomq.network.chance import Chance
 
 
 def dropout(x: Tensor, rate: float, chance: Chance) -> Tensor:

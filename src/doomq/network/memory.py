@@ -16,7 +16,7 @@ class Memory(nn.Module):
 
     def forward(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """x [T, B, inputs] and first [T, B] to outputs [T, B, width] and the state after them."""
-        return _Unroll.apply(self.input(x).float(), self.recurrent.weight, (~first).unsqueeze(2).float(), state)
+        return _Unroll.apply(self.input(x), self.recurrent.weight, (~first).unsqueeze(2).float(), state)
 
 
 class _Unroll(torch.autograd.Function):
@@ -29,7 +29,7 @@ class _Unroll(torch.autograd.Function):
     def forward(ctx: Any, driven: Tensor, weight: Tensor, keep: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         width, recurrent = weight.shape[1], weight.t()
         hidden, cell = state.chunk(2, 1)
-        steps = []
+        outputs, history = [], []
         for drive, kept in zip(driven, keep, strict=True):
             old_hidden, old_cell = hidden * kept, cell * kept
             sums = torch.addmm(drive, old_hidden, recurrent)
@@ -39,8 +39,9 @@ class _Unroll(torch.autograd.Function):
             cell = (old_cell * retain).addcmul_(admit, candidate, value=2).sub_(admit)
             squashed = cell.tanh()
             hidden = reveal * squashed
-            steps.append((hidden, old_hidden, old_cell, gates, squashed))
-        outputs, *history = zip(*steps, strict=True)
+            outputs.append(hidden)
+            if ctx.needs_input_grad[0]:
+                history.append((old_hidden, old_cell, gates, squashed))
         ctx.history, ctx.weight, ctx.keep = history, weight, keep
         state = torch.cat([hidden, cell], 1)
         ctx.mark_non_differentiable(state)
@@ -48,7 +49,7 @@ class _Unroll(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, by_output: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        old_hidden, old_cell, gates, squashed = map(torch.stack, ctx.history)
+        old_hidden, old_cell, gates, squashed = map(torch.stack, zip(*ctx.history, strict=True))
         admit, retain, reveal, candidate = gates.chunk(4, 2)
         # Each sum's effect on the cell (for `reveal`, on the output), for all steps at once.
         by_sums = torch.cat([2 * candidate - 1, old_cell, squashed, 4 * admit], 2).mul_(gates * (1 - gates))

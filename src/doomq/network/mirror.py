@@ -20,14 +20,19 @@ def mirrored_actions(layout: Layout) -> list[int]:
     return [layout.actions.index(tuple(action[index] for index in order)) for action in layout.actions]
 
 
-def twins(recipe: Recipe, layout: Layout, name: str, shape: torch.Size) -> Tensor:
-    """For each number of the named parameter, flattened, the index of its twin."""
+def twins(recipe: Recipe, layout: Layout, shapes: dict[str, torch.Size]) -> list[Tensor]:
+    """For each number of each named parameter, flattened, the index of its twin."""
+    linear_layers = _linear_layers(recipe, layout)
+    return [_twins(name, shape, linear_layers) for name, shape in shapes.items()]
+
+
+def _twins(name: str, shape: torch.Size, linear_layers: dict[str, tuple[Tensor, Tensor]]) -> Tensor:
     indices = torch.arange(shape.numel(), dtype=torch.int32).view(shape)
     layer = name.rpartition(".")[0]
     if layer.startswith("encoder"):
         # Colours have no twins, and a bias has only filters.
         return indices.flip([0] if len(shape) == 1 else [0, 3] if layer.endswith(".0") else [0, 1, 3]).flatten()
-    outputs, inputs = _linear_layers(recipe, layout)[layer]
+    outputs, inputs = linear_layers[layer]
     return (indices[outputs] if len(shape) == 1 else indices[outputs][:, inputs]).flatten()
 
 

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from doomq.experience import Layout, Weights
+from doomq.network.chance import NO_CHANCE, Chance
 from doomq.network.encoder import Encoder
-from doomq.network.layers import NO_CHANCE, Chance, Linear, dropout
+from doomq.network.layers import Linear, dropout
 from doomq.network.memory import Memory
 from doomq.network.mirror import twins
 from doomq.recipe.settings import Recipe
@@ -14,6 +15,7 @@ from doomq.recipe.settings import Recipe
 
 class Network(nn.Module):
     support: Tensor
+    twins: Tensor
 
     def __init__(self, recipe: Recipe, layout: Layout) -> None:
         super().__init__()
@@ -30,10 +32,12 @@ class Network(nn.Module):
         self.value = Linear(width, self.atoms, recipe.noisy) if recipe.dueling else None
         low, high = (-1.0, 1.0) if recipe.support == "auto" else recipe.support
         self.register_buffer("support", torch.linspace(low, high, self.atoms))
-        self._twins = [twins(recipe, layout, name, p.shape) for name, p in self.named_parameters() if recipe.mirror]
-        for parameter, twin in zip(self.parameters(), self._twins, strict=False):
-            numbers = parameter.data.view(-1)
-            numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
+        if recipe.mirror:
+            indices = twins(recipe, layout, {name: parameter.shape for name, parameter in self.named_parameters()})
+            self.register_buffer("twins", torch.cat(indices), persistent=False)
+            for parameter, twin in zip(self.parameters(), indices, strict=True):
+                numbers = parameter.data.view(-1)
+                numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
 
     def forward(
         self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
@@ -67,10 +71,10 @@ class Network(nn.Module):
 
     def tie(self, gradients: list[Tensor]) -> None:
         """Give twin weights the mean of their gradients."""
-        for place, twin in enumerate(self._twins):
-            numbers = gradients[place].view(-1)
-            self._twins[place] = twin = twin.to(numbers.device)
-            numbers.add_(numbers.index_select(0, twin)).mul_(0.5)
+        if self.recipe.mirror:
+            flat = [gradient.view(-1) for gradient in gradients]
+            for numbers, twin in zip(flat, self.twins.split([len(numbers) for numbers in flat]), strict=True):
+                numbers.add_(numbers.index_select(0, twin)).mul_(0.5)
 
     def export(self) -> Weights:
         return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.state_dict().items()}

@@ -3,22 +3,25 @@
 import itertools
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from doomq import seeds
-from doomq.experience import Episode, Situation, Steps
+from doomq.experience import Episode, Sight, Situation, Steps
 from doomq.game.player import EpisodeLost, Player
-from doomq.network.actor import Actor, Luck
+from doomq.network.actor import sight_of
+from doomq.network.chance import Chance
 from doomq.network.exploration import boltzmann, greedy, whims
 from doomq.play.orders import Assignment, Harvest
 from doomq.recipe import schedule
+from doomq.recipe.settings import Recipe
 from doomq.replay.ring import replay_records
 
 log = logging.getLogger("doomq")
 MAX_LOST_IN_A_ROW = 5
+Look = Callable[[Sight, Chance], tuple[np.ndarray, np.ndarray]]  # as `Actor.look`
 
 
 class _Seat:
@@ -92,12 +95,11 @@ class _Seen(NamedTuple):
 
 
 def collect(
-    actor: Actor, players: Sequence[Player], assignments: Sequence[Assignment], seed: int, steps_done: int
+    recipe: Recipe, look: Look, players: Sequence[Player], assignments: Sequence[Assignment], seed: int, steps_done: int
 ) -> list[Harvest]:
     """Play one chunk. The result depends on the arguments alone, so a new worker can play it again."""
-    recipe = actor.recipe
     rng = np.random.default_rng(seeds.derive(seed, seeds.Stream.ACTING, steps_done, assignments[0].player))
-    luck = Luck(rng, dropout=True, noise=True)
+    chance = Chance(rng, dropout=True, noise=True)
     epsilon = schedule.epsilon(recipe, steps_done)
     seats = [_Seat(player, assignment, seed) for player, assignment in zip(players, assignments, strict=True)]
     for turn in itertools.count():
@@ -105,7 +107,7 @@ def collect(
         if not (playing := [seats[place] for place in places]):
             break
         memory = np.array([seat.memory for seat in playing])
-        values, memory = actor.look([seat.player.senses for seat in playing], memory, luck)
+        values, memory = look(sight_of([seat.player.senses for seat in playing], memory), chance)
         if recipe.exploration == "boltzmann":
             actions = boltzmann(values, recipe.temperature, rng)
         else:

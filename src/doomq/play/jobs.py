@@ -1,8 +1,10 @@
 """What a worker can be asked to do."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,14 +13,14 @@ from doomq.agent import Agent
 from doomq.experience import Weights
 from doomq.game.player import Player, Rules
 from doomq.network.actor import Actor
-from doomq.play.collector import collect
-from doomq.play.orders import Assignment, Exam, Harvest, Playthrough
+from doomq.play.collector import Look, collect
+from doomq.play.orders import Assignment, Exam, Harvest, Playthrough, Question
 
 
 class Jobs:
-    def __init__(self, rules: Rules, players: list[Player]) -> None:
+    def __init__(self, rules: Rules, players: list[Player], ask_trainer: Callable[[Question], Any]) -> None:
         cv2.setNumThreads(1)
-        self._rules, self._players = rules, players
+        self._rules, self._players, self._ask_trainer = rules, players, ask_trainer
 
     @cached_property
     def _spare(self) -> Player:
@@ -31,8 +33,15 @@ class Jobs:
     def load(self, weights: Weights) -> None:
         self._agent = Agent(Actor(self._rules.recipe, weights), self._rules.layout)
 
-    def collect(self, weights: Weights, assignments: Sequence[Assignment], seed: int, steps_done: int) -> list[Harvest]:
-        return collect(Actor(self._rules.recipe, weights), self._players, assignments, seed, steps_done)
+    def collect(
+        self, weights: Weights | None, assignments: Sequence[Assignment], seed: int, steps_done: int
+    ) -> list[Harvest]:
+        """Without weights, the trainer's network does the looking."""
+        recipe, turns = self._rules.recipe, itertools.count()
+        look: Look = (
+            Actor(recipe, weights).look if weights else lambda sight, _: self._ask_trainer(Question(next(turns), sight))
+        )
+        return collect(recipe, look, self._players, assignments, seed, steps_done)
 
     def play(self, seed: int, exam: Exam) -> Playthrough:
         """One episode, alone in its batch: rounding then cannot depend on which others are played."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doomq.experience import Episode, Situation, Steps
+from doomq.experience import Episode, Sight, Situation, Steps
 
 
 class Assignment(NamedTuple):
@@ -19,6 +19,13 @@ class Harvest(NamedTuple):
     episodes: list[Episode]
     situation: Situation
     stake: float  # the assignment's, or a larger one that these steps showed
+
+
+class Question(NamedTuple):
+    """From a worker that has no weights: what are the action values, and the next memory?"""
+
+    turn: int  # within the chunk
+    sight: Sight
 
 
 class Exam(NamedTuple):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from doomq.errors import RunError
+from doomq.experience import Weights
 from doomq.game.player import Rules
 from doomq.machine import pinned
 from doomq.play.channel import Channel
@@ -27,26 +28,33 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 class Worker:
     def __init__(self, rules: Rules, players: int, core: int, start_cores: Sequence[int]) -> None:
         self._setup, self._start_cores = (rules, players, core), start_cores
-        self._weights: Any = None
+        self._weights: tuple | None = None
+        self._deaths = 0  # over the current job
         self._start()
 
     def fileno(self) -> int:
         return self._channel.socket.fileno()
 
     def ask(self, job: str, *arguments: Any) -> None:
-        self._request = (job, arguments)
+        self._request, self._deaths = (job, arguments), 0
         if job == "load":
             self._weights = self._request
+        self.tell(self._request)
+
+    def tell(self, message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `answer` finds the worker dead
-            self._channel.send(self._request)
+            self._channel.send(message)
 
     def answer(self) -> Any:
-        for attempt in range(ATTEMPTS):
+        """The job's result, or a question that it waits to be told the answer to."""
+        deaths_before = self._deaths
+        while self._deaths < ATTEMPTS:
             try:
-                if attempt:
+                if self._deaths > deaths_before:
                     self._replace()
                 result, warnings = self._channel.receive()
             except ConnectionError:
+                self._deaths += 1
                 continue
             for warning in warnings:
                 log.warning("%s", warning)
@@ -115,7 +123,11 @@ class Pool:
             worker.close()
 
     def map(
-        self, job: str, requests: Sequence[tuple], weights: Any = None, check: Callable[[], None] = lambda: None
+        self,
+        job: str,
+        requests: Sequence[tuple],
+        weights: Weights | None = None,
+        check: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[int, Any]]:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.

@@ -8,6 +8,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from doomq.errors import RunError
 from doomq.game.engine import start_watchdog
@@ -16,9 +17,10 @@ from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.play import lifeline
 from doomq.play.channel import Channel
 from doomq.play.jobs import Jobs
+from doomq.play.orders import Question
 
 
-def _prepare(rules: Rules, players: int, core: int) -> Jobs:
+def _start_players(rules: Rules, players: int, core: int) -> list[Player]:
     # Engines start on any free core.
     with ThreadPoolExecutor(2) as starter:
         started = list(starter.map(Player, [rules] * players))
@@ -26,17 +28,25 @@ def _prepare(rules: Rules, players: int, core: int) -> Jobs:
     pin([core])
     for player in started:
         player.engine.pin([core])
-    return Jobs(rules, started)
+    return started
 
 
 def serve(channel: Channel) -> None:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
-    setup = channel.receive()
+    rules, players, core = channel.receive()
+
+    def tell(result: Any) -> None:
+        channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
+
+    def ask(question: Question) -> Any:
+        tell(question)
+        return channel.receive()
+
     jobs = None
     while True:
         try:
-            jobs = jobs or _prepare(*setup)
+            jobs = jobs or Jobs(rules, _start_players(rules, players, core), ask)
             name, arguments = channel.receive()
             result = getattr(jobs, name)(*arguments)
         except ConnectionError:
@@ -47,7 +57,7 @@ def serve(channel: Channel) -> None:
             result = RunError(f"a worker failed:\n{traceback.format_exc()}")
         if jobs is None:
             channel.receive()
-        channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
+        tell(result)
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ from doomq.play.pool import Pool
 from doomq.recipe import schedule
 from doomq.replay.ring import Replay, frames_shape
 from doomq.run.checkpoint import Checkpoint
+from doomq.run.team import Team
 
 log = logging.getLogger("doomq")
 LOSS_SMOOTHING = 0.99
@@ -42,8 +43,9 @@ class Tally:
 class Trainer:
     def __init__(self, rules: Rules, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
         recipe = self.recipe = rules.recipe
-        self._seed, self._pool, self._shares = seed, pool, shares
+        self._seed, self._pool = seed, pool
         self.learner = Learner(build_network(recipe, rules.layout, seeds.derive(seed, seeds.Stream.WEIGHTS)), device)
+        self._team = Team(pool.collectors, shares, self.learner.network, rules.layout, seed)
         longest_episode = math.ceil(rules.time_limit / recipe.frame_skip)
         self.replay = Replay(recipe, rules.layout.inputs, longest_episode, frames_on(device, frames_shape(recipe)))
         self.tally = Tally()
@@ -61,7 +63,7 @@ class Trainer:
         epoch_end = schedule.epoch_end(recipe, schedule.epoch_at(recipe, tally.steps) + 1)
         count = min(recipe.players * recipe.chunk, epoch_end - tally.steps)
         self._send_players_out(count)
-        self._learn()
+        losses = self._learn()
         harvests = self._wait_for_players()
         for player, harvest in enumerate(harvests):
             self._situations[player] = harvest.situation
@@ -71,9 +73,10 @@ class Trainer:
         tally.stake = max(harvest.stake for harvest in harvests)
         self._follow_returns()
         if tally.steps == epoch_end:
-            self._learn()
+            losses += self._learn()
             if recipe.target == "epoch":
                 self.learner.move_target()
+        self._follow_losses(losses)
         tally.seconds += time.perf_counter() - started
         return [episode for harvest in harvests for episode in harvest.episodes]
 
@@ -121,22 +124,20 @@ class Trainer:
             Assignment(player, len(range((player - steps) % recipe.players, count, recipe.players)), situation, stake)
             for player, situation in enumerate(self._situations)
         ]
-        weights = self.learner.network.export()
-        for worker, share in zip(self._pool.collectors, self._shares, strict=True):
-            worker.ask("collect", weights, assignments[:share], self._seed, steps)
-            del assignments[:share]
+        self._team.send_out(assignments, steps)
 
     def _wait_for_players(self) -> list[Harvest]:
         started = time.perf_counter()
-        harvests = [harvest for worker in self._pool.collectors for harvest in worker.answer()]
+        harvests = self._team.wait()
         self.time_spent["waiting"] += time.perf_counter() - started
         return harvests
 
-    def _learn(self) -> None:
+    def _learn(self) -> list[torch.Tensor]:
+        """The losses are left unread, since a GPU may still be working on them."""
         recipe, tally, learner = self.recipe, self.tally, self.learner
         due = schedule.updates_due(recipe, tally.steps)
         if learner.updates >= due or not self.replay.can_sample():
-            return
+            return []
         started = time.perf_counter()
         rate, exponent = schedule.learning_rate(recipe, tally.steps), schedule.importance_exponent(recipe, tally.steps)
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
@@ -147,11 +148,15 @@ class Trainer:
             losses.append(lesson.loss)
             if recipe.prioritized:
                 self.replay.set_priorities(batch.anchors, lesson.errors.nan_to_num(0, 0).cpu().numpy())
-        for loss in torch.stack(losses).tolist():
+        self.time_spent["learning"] += time.perf_counter() - started
+        return losses
+
+    def _follow_losses(self, losses: list[torch.Tensor]) -> None:
+        tally = self.tally
+        for loss in torch.stack(losses).tolist() if losses else []:
             tally.loss = loss if tally.loss is None else LOSS_SMOOTHING * tally.loss + (1 - LOSS_SMOOTHING) * loss
         if not math.isfinite(tally.loss or 0.0):
             raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
-        self.time_spent["learning"] += time.perf_counter() - started
 
     def _follow_returns(self) -> None:
         recipe, seen = self.recipe, self._returns
