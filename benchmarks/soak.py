@@ -20,22 +20,23 @@ POLL_SECONDS = 5
 
 
 def soak(steps, kill_every, out):
-    rng, folder, memory, wall, kills = random.Random(0), RunFolder(out), [], [], 0
+    rng, folder, polls, kills = random.Random(0), RunFolder(out), [], 0
     process = psutil.Popen([*DOOMQ, "train", SCENARIO, "--steps", str(steps), "--out", out], stderr=subprocess.DEVNULL)
     while process.poll() is None:
         time.sleep(POLL_SECONDS)
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             if rows := folder.read_metrics():
-                memory.append((rows[-1]["steps"], sum(member.memory_full_info().pss for member in family)))
-                wall.append((rows[-1]["steps"], time.perf_counter()))
+                gigabytes = sum(member.memory_full_info().pss for member in family) / 1e9
+                polls.append((rows[-1]["steps"], time.perf_counter(), gigabytes))
             engines = [member for member in family if member.name() == "vizdoom"]
             if rows and rows[-1]["steps"] < steps and engines and rng.random() < POLL_SECONDS / kill_every:
                 rng.choice(engines).kill()
                 kills += 1
     clock = np.array([(row["steps"], row["seconds"]) for row in folder.read_metrics() if row["kind"] == "progress"])
     edges = np.linspace(0, steps, 6)
-    during = [(taken, now) for taken, now in wall if steps / 100 < taken < steps * 0.99]
+    polled_at, _, memory = np.array(polls).T
+    during = [(taken, now) for taken, now, _ in polls if steps / 100 < taken < steps * 0.99]
     (first, began), (last, ended) = during[0], during[-1]
     training = np.interp(last, *clock.T) - np.interp(first, *clock.T)
     return {
@@ -44,9 +45,9 @@ def soak(steps, kill_every, out):
         "engines killed": kills,
         "kills": folder.info()["eval"]["mean"]["kills"],
         "steps/s in each fifth": (np.diff(edges) / np.diff(np.interp(edges, *clock.T))).round().tolist(),
-        "GB after each fifth": (np.interp(edges[1:] - steps / 100, *np.array(memory).T) / 1e9).round(2).tolist(),
+        "GB after each fifth": np.interp(edges[1:] - steps / 100, polled_at, memory).round(2).tolist(),
         "checkpoints, tests and logs, as a share of training": round((ended - began) / training - 1, 3),
-        "peak GB": round(max(size for _, size in memory) / 1e9, 2),
+        "peak GB": round(memory.max(), 2),
     }
 
 

@@ -1,4 +1,4 @@
-"""Messages between a trainer and its own workers, over a private socket pair. Arrays travel without extra copies."""
+"""Messages between a trainer and its own workers, over a private socket pair. Large arrays are not copied."""
 
 import pickle
 import socket
@@ -6,6 +6,8 @@ import struct
 from typing import Any
 
 import numpy as np
+
+_SMALL = 1 << 16  # bytes; copying such an array into the message costs less than sending it apart
 
 
 class Channel:
@@ -15,7 +17,8 @@ class Channel:
 
     def send(self, message: Any) -> None:
         buffers: list[pickle.PickleBuffer] = []
-        parts = [memoryview(pickle.dumps(message, 5, buffer_callback=buffers.append)), *(b.raw() for b in buffers)]
+        pickled = pickle.dumps(message, 5, buffer_callback=lambda b: b.raw().nbytes < _SMALL or buffers.append(b))
+        parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
         self.socket.sendall(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
         for part in parts:
             self.socket.sendall(part)
