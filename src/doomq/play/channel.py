@@ -17,7 +17,13 @@ class Channel:
 
     def send(self, message: Any) -> None:
         buffers: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(message, 5, buffer_callback=lambda b: b.raw().nbytes < _SMALL or buffers.append(b))
+
+        def goes_inside(buffer: pickle.PickleBuffer) -> bool:
+            if not (small := buffer.raw().nbytes < _SMALL):
+                buffers.append(buffer)
+            return small
+
+        pickled = pickle.dumps(message, 5, buffer_callback=goes_inside)
         parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
         self.socket.sendall(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
         for part in parts:
