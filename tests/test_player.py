@@ -77,7 +77,7 @@ def chunk(player, rules, steps, stake=0.0):
     situation = Situation(np.zeros(2 * rules.recipe.memory, np.float32))
     network = build_network(rules.recipe, rules.layout)
     assignment = Assignment(0, steps, situation, stake)
-    return network, collect(Actor(rules.recipe, network.export()), [player], [assignment], 0, 0)[0]
+    return network, collect(rules.recipe, Actor(rules.recipe, network.export()).look, [player], [assignment], 0, 0)[0]
 
 
 def test_hints_are_in_units_of_the_stake_and_at_most_one():
