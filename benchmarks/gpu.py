@@ -1,7 +1,6 @@
 """On a GPU: one full-size update, its error against plain fp32 on the CPU, and the speed of training."""
 
 import time
-from unittest import mock
 
 import torch
 from common import record
@@ -30,14 +29,9 @@ def update_seconds(name, scenario, precision):
     return (time.perf_counter() - started) / UPDATES
 
 
-def training_speed(name, scenario, device="cuda"):
-    rules = plan_run(load_scenario(scenario), name, {}, 0, device)
-    return training(rules, machine.allowed_cores(), device, SECONDS)["steps/s"]
-
-
-def speed_with_workers_acting(name, scenario):
-    with mock.patch("doomq.run.team.acts_on_device", return_value=False):
-        return training_speed(name, scenario)
+def training_speed(name, scenario):
+    rules = plan_run(load_scenario(scenario), name, {}, 0, "cuda")
+    return training(rules, machine.allowed_cores(), "cuda", SECONDS)["steps/s"]
 
 
 if __name__ == "__main__":
@@ -46,9 +40,8 @@ if __name__ == "__main__":
             "seconds": {kind: update_seconds(name, scenario, kind) for kind in ("fp32", "auto")},
             "gradient error": {kind: gradient_error(name, scenario, kind, "cuda") for kind in ("fp32", "auto")},
             "steps/s": training_speed(name, scenario),
-            "steps/s if the workers act": speed_with_workers_acting(name, scenario),
         }
         for name, scenario in CASES.items()
     }
-    results["fast"] = {f"steps/s on {on}": training_speed("fast", "defend_the_center", on) for on in ("cuda", "cpu")}
+    results["fast"] = {"steps/s": training_speed("fast", "defend_the_center")}
     record("gpu", {"gpu": torch.cuda.get_device_name(), **results})

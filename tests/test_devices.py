@@ -12,7 +12,6 @@ import doomq
 from doomq.experience import Sight
 from doomq.learning.acting import DeviceActor
 from doomq.learning.frames import DeviceFrames
-from doomq.learning.landing import Landing
 from doomq.learning.learner import Learner
 from doomq.machine import allowed_cores
 from doomq.network.actor import Actor
@@ -95,19 +94,6 @@ def test_frames_on_a_device_are_indexed_as_an_array_is(device):
         array[player, slots] = frames[player, slots] = new
     where = rng.integers(3, size=(6, 1)), rng.integers(5, size=(4, 6, 2))
     assert np.array_equal(frames[where].cpu(), array[where])
-
-
-@on_each_device
-def test_arrays_of_any_type_and_layout_land_whole(device):
-    def some_arrays(seed):
-        numbers = np.random.default_rng(seed).integers(200, size=(3, 50))
-        kinds = {"flags": numbers > 99, "empty": numbers[:, :0], "strided": numbers.astype("f4").T[::2]}
-        return kinds | {"there already": torch.tensor(numbers, device=device), "whole": numbers}
-
-    landing = Landing(some_arrays(0), torch.device(device))
-    for arrays in map(some_arrays, (1, 2)):
-        landing.deliver(arrays)
-        assert all(torch.equal(landing.tensors[name], torch.as_tensor(arrays[name], device=device)) for name in arrays)
 
 
 @on_each_device

@@ -1,15 +1,16 @@
 """A function replayed as a CUDA graph: launching its hundreds of small kernels one by one takes longer than they do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from doomq.learning.device import products_in_tf32
-from doomq.learning.landing import Arrays, Landing
+from doomq.learning.device import products_in_tf32, send
 
 Result = TypeVar("Result")
+Arrays = Mapping[str, np.ndarray | Tensor]
 
 
 class Graph(Generic[Result]):
@@ -27,23 +28,22 @@ class Graph(Generic[Result]):
     ) -> None:
         self._function, self._device, self._tf32, self._urgent = function, device, tf32, urgent
         self._generator = torch.Generator(device)
-        self._landing: Landing | None = None
+        self._inputs: dict[str, Tensor] = {}
 
     def __call__(self, arrays: Arrays, seed: int) -> Result:
         if self._device.type != "cuda":
             tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
             return self._function(tensors, self._generator.manual_seed(seed))
-        if self._landing:
-            self._landing.deliver(arrays)
-        else:
-            self._landing = Landing(arrays, self._device)
-            self._landing.deliver(arrays)
-            self._record(self._landing.tensors)
+        if not self._inputs:
+            self._record(arrays)
+        for name, array in arrays.items():
+            self._inputs[name].copy_(send(array, self._device))
         self._generator.manual_seed(seed)
         self._graph.replay()
         return self._result
 
-    def _record(self, inputs: dict[str, Tensor]) -> None:
+    def _record(self, arrays: Arrays) -> None:
+        self._inputs = {name: send(array, self._device).clone() for name, array in arrays.items()}
         self._graph = torch.cuda.CUDAGraph()
         self._graph.register_generator_state(self._generator)
         # Graphs that run at once need streams of their own here, because cuBLAS keeps a workspace for each stream.
@@ -51,6 +51,6 @@ class Graph(Generic[Result]):
         stream.wait_stream(torch.cuda.current_stream())
         with products_in_tf32(self._tf32):
             with torch.cuda.stream(stream):
-                self._function(inputs, self._generator)  # libraries set themselves up, which cannot be recorded
+                self._function(self._inputs, self._generator)  # libraries set themselves up, which cannot be recorded
             with torch.cuda.graph(self._graph, stream=stream):
-                self._result = self._function(inputs, self._generator)
+                self._result = self._function(self._inputs, self._generator)
