@@ -8,6 +8,8 @@ from PIL import Image
 
 import doomq
 from doomq.bundled import shipped_agents
+from doomq.recipe.loading import load_recipe
+from doomq.run.stored_agent import open_agent
 
 
 @pytest.mark.parametrize(
@@ -76,3 +78,11 @@ def test_a_shipped_agent_plays_by_its_scenarios_name():
 @pytest.mark.parametrize("name", shipped_agents())
 def test_every_shipped_agent_loads_and_is_small(name):
     assert doomq.load(name).frame_skip > 0 and shipped_agents()[name].stat().st_size < 3e6
+
+
+@pytest.mark.parametrize("name", shipped_agents())
+def test_the_manuals_command_has_the_shipped_agents_settings(name):
+    file = Path(__file__).parent.parent / "benchmarks/agents" / f"{name}.toml"
+    recipe = load_recipe(file if file.exists() else "fast", name)
+    labels = {"name", "about"}
+    assert recipe.model_dump(exclude=labels) == open_agent(name).recipe.model_dump(exclude=labels)
