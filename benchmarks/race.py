@@ -58,6 +58,7 @@ if __name__ == "__main__":
     parser.add_argument("--sample-factory", metavar="PYTHON", type=os.path.abspath, help="its environment's python")
     parser.add_argument("--lengths", type=int, nargs="+", default=[*range(12_000, 100_000, 4_000)])
     parser.add_argument("--limit", type=int, default=900, help="seconds of training for each seed of a peer")
+    parser.add_argument("--sample-factory-limit", type=int, help="its own limit; a peer trains on after arriving")
     parser.add_argument("--every", type=int, default=10, help="seconds between a peer's snapshots")
     parser.add_argument("--keep-peers", action="store_true", help="run doomq alone, against the recorded peers")
     options = parser.parse_args()
@@ -73,7 +74,8 @@ if __name__ == "__main__":
     else:
         peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal)}
         if options.sample_factory:
-            peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal)
+            limit = options.sample_factory_limit or options.limit
+            peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal | {"limit": limit})
     sooner = min(peer["seconds"] for peer in peers.values()) / ours["seconds"]
     result = {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner, "one run": not options.keep_peers}
     record(f"race-{options.scenario}", result)
