@@ -4,6 +4,7 @@ import sys
 import time
 
 import numpy as np
+import tomli_w
 import torch
 
 from doomq.experience import Layout, Steps
@@ -28,6 +29,13 @@ doom_scenario_path = arena.wad
 living_reward = -2
 available_buttons = { MOVE_LEFT MOVE_RIGHT ATTACK }
 """
+
+
+def write_study(folder, settings=None, **keys):
+    file = folder / "my study.toml"
+    table = {"scenarios": ["basic"], "settings": SMALL | {"steps": 200} | (settings or {})} | keys
+    file.write_bytes(b"\xef\xbb\xbf" + tomli_w.dumps(table).replace("\n", "\r\n").encode())
+    return file
 
 
 def as_flags(settings):

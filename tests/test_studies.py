@@ -1,11 +1,9 @@
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-import tomli_w
-from helpers import CLEAN_CFG, DOOMQ, SMALL, doomq_json, outcome, run_doomq, wait_until
+from helpers import doomq_json, run_doomq, write_study
 
 from doomq import InputError
 from doomq.run.folder import RunFolder
@@ -14,13 +12,6 @@ from doomq.study.sweep import sweep
 
 def dry(study, overrides=(), picks=()):
     return sweep(str(study), None, overrides, picks, None, None, dry_run=True)["runs"]
-
-
-def write_study(folder, settings=None, **keys):
-    file = folder / "my study.toml"
-    table = {"scenarios": ["basic"], "settings": SMALL | {"steps": 200} | (settings or {})} | keys
-    file.write_bytes(b"\xef\xbb\xbf" + tomli_w.dumps(table).replace("\n", "\r\n").encode())
-    return file
 
 
 def test_the_bundled_studies_are_the_papers_grids():
@@ -89,38 +80,3 @@ def test_a_study_from_an_earlier_release_grows_with_the_settings_that_it_began_w
     assert [run["settings"] | {"about": recipe.about} for run in runs] == [recipe.model_dump()] * 2
     with pytest.raises(InputError, match=r"was run with discount = 0\.5, not 0\.9"):
         dry(study, ["discount=0.9"])
-
-
-def test_runs_on_a_ray_cluster_finish_once_when_a_node_is_lost(cfg, tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for keeping to loopback
-    monkeypatch.setenv("RAY_health_check_period_ms", "500")
-    from ray.cluster_utils import Cluster
-
-    settings = {"steps": 3000, "checkpoint_seconds": 0.2}
-    study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
-    node = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
-    # The head takes no runs, so whichever is under way is on the doomed node.
-    cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
-    try:
-        doomed = cluster.add_node(**node)
-        command = [*DOOMQ, "sweep", study, "--ray", cluster.address, "--out", tmp_path / "out", "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
-            try:
-
-                def under_way():
-                    infos = [RunFolder(file.parent).info() for file in tmp_path.glob("out/*/run.json")]
-                    return any(0 < info["steps"] < 2000 for info in infos)
-
-                wait_until(under_way, seconds=600)
-                cluster.remove_node(doomed, allow_graceful=False)
-                cluster.add_node(**node)
-                runs = json.loads(driver.communicate(timeout=600)[0])["runs"]
-            finally:
-                driver.kill()
-    finally:
-        cluster.shutdown()
-    assert [run["status"] for run in runs] == ["finished"] * 2
-    local = doomq_json("sweep", study)["runs"]
-    for there, here in zip(runs, local, strict=True):
-        assert outcome(Path(there["run"])) == outcome(Path(here["run"]))

@@ -1,7 +1,6 @@
 """A study's runs on Ray. Ray schedules and retries; we only carry run folders to the nodes and back."""
 
 import logging
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -53,7 +52,6 @@ def _run(job: Job, keeper: Any, cpus: int) -> None:
 
 
 def run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[], None]) -> None:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:

@@ -1,6 +1,7 @@
 """Running a study: plan it all, skip what is done, hand out the rest, and leave a report."""
 
 import contextlib
+import os
 import sys
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ from doomq.run.plan import check_device, check_memory, describe
 from doomq.study.design import Job, find_study, plan_jobs, read_study
 from doomq.study.job import is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
+from doomq.study.ray_head import private_head
 from doomq.study.stored import match_folder, write_index
 
 
@@ -62,16 +64,23 @@ def sweep(
             with Interrupts() as interrupts, Progress(visible=True) as progress:
                 tick = _ticker(root, jobs, progress, interrupts)
                 if unfinished and ray_address:
-                    from doomq.study.cluster import run_on_ray
-
-                    with contextlib.redirect_stdout(sys.stderr):  # Ray prints its news of lost nodes
-                        run_on_ray(unfinished, root, ray_address, tick)
+                    _run_on_ray(unfinished, root, ray_address, tick)
                 elif unfinished:
                     run_locally(unfinished, root, size, tick)
         except Interrupted as stop:
             raise Interrupted(stop.number, "stopped; run the same command again to carry on") from None
         _leave_report(root, jobs)
     return _listing(root, jobs)
+
+
+def _run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[], None]) -> None:
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    # Ray prints its news of lost nodes, and starts a head of its own for "local".
+    with contextlib.redirect_stdout(sys.stderr), private_head() if address == "local" else contextlib.nullcontext():
+        from doomq.study.cluster import run_on_ray
+
+        run_on_ray(jobs, root, address, tick)
 
 
 def table(listing: dict[str, Any]) -> str:
