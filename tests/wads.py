@@ -1,0 +1,49 @@
+"""Tiny wads of our own: one square room, with an optional script."""
+
+import struct
+
+# ACS opcodes, and the line specials that hurt and heal.
+PUSH, ADD_TO_GLOBAL, DELAY, RESTART, SPECIAL = 3, 183, 56, 69, 9
+HURT, HEAL = 73, 248
+PLAYER_START, DEATHMATCH_START, SPECTRE = 1, 11, 58
+BUTTONS = "TURN_LEFT TURN_RIGHT ATTACK"
+
+COUNTERS = [DELAY, 35, PUSH, 1, ADD_TO_GLOBAL, 1, PUSH, 1 << 16, ADD_TO_GLOBAL, 2, RESTART]  # USER1 += 1, USER2 += 1.0
+STING = [SPECIAL, HURT, 5, DELAY, 1, SPECIAL, HEAL, 5, DELAY, 1, RESTART]  # wounds on one tic, and heals on the next
+
+
+def wad(lumps):
+    body, directory = b"", b""
+    for name, content in lumps.items():
+        directory += struct.pack("<II8s", 12 + len(body), len(content), name.encode())
+        body += content
+    return struct.pack("<4sII", b"PWAD", len(lumps), 12 + len(body)) + body + directory
+
+
+def on_entering(opcodes):
+    code = struct.pack(f"<{len(opcodes)}i", *opcodes)
+    return struct.pack("<4si", b"ACS", 8 + len(code)) + code + struct.pack("<5i", 1, 4001, 8, 0, 0)
+
+
+def room(script=None, things=((PLAYER_START, -150),), name="MAP01"):
+    """`things` are (type, x), all facing east."""
+    skills = "".join(f"skill{level}=true;" for level in range(1, 6))
+    blocks = [
+        'namespace="zdoom";',
+        *(f"vertex{{x={x}.0;y={y}.0;}}" for x, y in [(-200, -200), (-200, 200), (200, 200), (200, -200)]),
+        *(f"linedef{{v1={n};v2={(n + 1) % 4};sidefront={n};blocking=true;}}" for n in range(4)),
+        *['sidedef{sector=0;texturemiddle="BRICK1";}'] * 4,
+        'sector{heightceiling=128;texturefloor="FLAT5";textureceiling="FLAT5";lightlevel=192;}',
+        *(f"thing{{type={kind};x={x}.0;y=0.0;{skills}single=true;dm=true;}}" for kind, x in things),
+    ]
+    behaviour = {"BEHAVIOR": on_entering(script)} if script else {}
+    return wad({name: b"", "TEXTMAP": "\n".join(blocks).encode(), **behaviour, "ENDMAP": b""})
+
+
+def write_room(folder, lines="", name="room", **options):
+    """A scenario in a room of its own, where the player can turn and fire for 40 tics unless `lines` say otherwise."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.wad").write_bytes(room(**options))
+    rules = [f"doom_scenario_path = {name}.wad", "episode_timeout = 40", f"available_buttons = {{ {BUTTONS} }}", lines]
+    (folder / f"{name}.cfg").write_text("\n".join(rules) + "\n")
+    return folder / f"{name}.cfg"
