@@ -8,9 +8,9 @@ from speed import training
 from update import CASES, build, gradient_error
 
 from doomq import machine
-from doomq.game.scenario import load_scenario
-from doomq.learning.device import repeatable
-from doomq.run.plan import plan_run
+from doomq.env.scenario import load_scenario
+from doomq.network.device import repeatable
+from doomq.training.plan import plan_run
 
 UPDATES = 200
 SECONDS = 5

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from common import DOOMQ, record
 
-from doomq.run.evaluate import MEASURES, summarise
-from doomq.run.folder import RunFolder
-from doomq.run.session import PROGRESS_ROWS
+from doomq.evaluation.evaluate import MEASURES, summarise
+from doomq.store.folder import RunFolder
 from doomq.study.design import find_study, plan_jobs, read_study
 from doomq.study.job import prepare
+from doomq.training.session import PROGRESS_ROWS
 
 STEPS_PER_EPISODE = 60
 

@@ -13,7 +13,7 @@ import psutil
 from common import DOOMQ, record
 
 from doomq.recipe.loading import load_recipe
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 SCENARIO = "defend_the_center"
 POLL_SECONDS = 5

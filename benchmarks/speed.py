@@ -10,11 +10,11 @@ from pathlib import Path
 from common import DOOMQ, flags, record
 
 from doomq import machine
-from doomq.game.player import Player
-from doomq.game.scenario import load_scenario
-from doomq.run.folder import RunFolder
-from doomq.run.plan import plan_run
-from doomq.run.rig import rig_up
+from doomq.env.env import Env
+from doomq.env.scenario import load_scenario
+from doomq.store.folder import RunFolder
+from doomq.training.plan import plan_run
+from doomq.training.rig import rig_up
 
 SCENARIO = "defend_the_center"
 SECONDS = 12
@@ -52,7 +52,7 @@ def bare_engines(rules):
         machine.pinned(machine.allowed_cores()[:1]),
     ):
         machine.never_preempt_on_wake()
-        games = [Player(rules).engine.game for _ in range(rules.recipe.players)]
+        games = [Env(rules).engine.game for _ in range(rules.recipe.players)]
         started = time.perf_counter()
         for game in games * 300:
             if game.is_episode_finished():

@@ -11,15 +11,15 @@ from torch import nn
 from torch.nn import functional as F
 
 from doomq import machine
+from doomq.env.observations import fold_patches
+from doomq.env.scenario import load_scenario
 from doomq.experience import Batch
-from doomq.game.scenario import load_scenario
-from doomq.game.senses import fold_patches
-from doomq.learning.device import repeatable
 from doomq.learning.distributions import project
 from doomq.learning.learner import Learner
 from doomq.learning.returns import multi_step
+from doomq.network.device import repeatable
 from doomq.network.model import build_network
-from doomq.run.plan import plan_run
+from doomq.training.plan import plan_run
 
 CASES = {"c51m": "defend_the_center", "aitchison": "health_gathering_supreme"}
 REPEATS = 5

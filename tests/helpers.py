@@ -12,8 +12,8 @@ from doomq.learning.learner import Learner
 from doomq.network.model import build_network
 from doomq.recipe.settings import Recipe
 from doomq.replay.ring import Replay, replay_records
-from doomq.run.checkpoint import read_arrays
-from doomq.run.folder import RunFolder
+from doomq.store.checkpoint import read_arrays
+from doomq.store.folder import RunFolder
 
 DOOMQ = [sys.executable, "-m", "doomq"]
 

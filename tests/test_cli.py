@@ -9,7 +9,7 @@ from PIL import Image
 import doomq
 from doomq.bundled import shipped_agents
 from doomq.recipe.loading import load_recipe
-from doomq.run.stored_agent import open_agent
+from doomq.store.agent_file import open_agent
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from doomq.run.stored_agent import open_agent
     [
         ("doomq.cli", "torch numpy vizdoom"),
         ("doomq.report.page", "torch vizdoom"),
-        ("doomq.play.worker, doomq.run.evaluate", "torch"),
+        ("doomq.workers.worker, doomq.evaluation.evaluate", "torch"),
     ],
 )
 def test_light_parts_do_not_import_the_heavy_ones(module, absent):

@@ -9,16 +9,16 @@ from helpers import SMALL, TOY_LAYOUT, outcome, some_batch, toy_learner, toy_rec
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import doomq
-from doomq.experience import Sight
-from doomq.learning.acting import DeviceActor
-from doomq.learning.frames import DeviceFrames
+from doomq.experience import PolicyInput
 from doomq.learning.learner import Learner
 from doomq.machine import allowed_cores
-from doomq.network.actor import Actor
 from doomq.network.model import build_network
-from doomq.play.pool import Worker
-from doomq.run.plan import CorePlan
-from doomq.run.trainer import Trainer
+from doomq.policy.batched import DeviceActor
+from doomq.policy.fast import Actor
+from doomq.replay.frames import DeviceFrames
+from doomq.training.plan import CorePlan
+from doomq.training.trainer import Trainer
+from doomq.workers.pool import Worker
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
@@ -98,9 +98,9 @@ def test_frames_on_a_device_are_indexed_as_an_array_is(device):
 
 @on_each_device
 def test_where_the_frames_are_kept_does_not_change_a_run(device, monkeypatch):
-    monkeypatch.setattr("doomq.run.trainer.frames_on", lambda device, shape: DeviceFrames(shape, device))
+    monkeypatch.setattr("doomq.training.trainer.frames_on", lambda device, shape: DeviceFrames(shape, device))
     on_device = outcome(train_small("on device", device))
-    monkeypatch.setattr("doomq.run.trainer.frames_on", lambda device, shape: None)
+    monkeypatch.setattr("doomq.training.trainer.frames_on", lambda device, shape: None)
     assert outcome(train_small("in memory", device)) == on_device
 
 
@@ -112,7 +112,7 @@ def train_small(out, device, **settings):
 def some_sight(players, seed):
     rng = np.random.default_rng(seed)
     frames = rng.integers(256, size=(players, 1, 1, 8, 1), dtype=np.uint8)
-    return Sight(frames, np.zeros((players, 0), np.float32), rng.random((players, 16), np.float32))
+    return PolicyInput(frames, np.zeros((players, 0), np.float32), rng.random((players, 16), np.float32))
 
 
 @on_each_device
@@ -143,8 +143,8 @@ def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
 @pytest.fixture
 def acting_on_the_device(monkeypatch):
     """With two workers, on any machine."""
-    monkeypatch.setattr("doomq.run.team.acts_on_device", lambda network, layout: True)
-    monkeypatch.setattr("doomq.run.rig.share_cores", lambda rules, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
+    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network, layout: True)
+    monkeypatch.setattr("doomq.training.rig.share_cores", lambda rules, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
     monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from doomq.env.observations import fold_patches
+from doomq.env.scenario import load_scenario
 from doomq.experience import Batch, Layout
-from doomq.game.scenario import load_scenario
-from doomq.game.senses import fold_patches
 from doomq.learning.learner import Learner
 from doomq.network.mirror import mirrored_actions
 from doomq.network.model import build_network
-from doomq.run.plan import plan_run
+from doomq.training.plan import plan_run
 
 STEPS = 4
 

@@ -6,16 +6,16 @@ import torch
 from helpers import TOY_LAYOUT, toy_recipe
 from torch.nn import functional as F
 
-from doomq.game.scenario import load_scenario
-from doomq.game.senses import fold_patches
+from doomq.env.observations import fold_patches
+from doomq.env.scenario import load_scenario
 from doomq.network import size
-from doomq.network.actor import Actor, sight_of
-from doomq.network.chance import Chance
-from doomq.network.exploration import boltzmann, epsilon_greedy
-from doomq.network.memory import Memory
+from doomq.network.lstm import LSTM
 from doomq.network.model import build_network
+from doomq.network.stochastic import StochasticMode
+from doomq.policy.exploration import boltzmann, epsilon_greedy
+from doomq.policy.fast import Actor, sight_of
 from doomq.recipe.loading import load_recipe, named_recipes
-from doomq.run.plan import plan_run
+from doomq.training.plan import plan_run
 
 
 def toy_inputs(network, steps=5):
@@ -92,7 +92,10 @@ def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
     network = build_network(toy_recipe(**setting), TOY_LAYOUT)
     frames, inputs, first, state = toy_inputs(network, steps=1)
     actor, player = Actor(network.recipe, network.export()), SimpleNamespace(frames=frames[0, 0], inputs=inputs[0, :1])
-    chance, luck = Chance(torch.Generator().manual_seed(0), True, True), Chance(np.random.default_rng(0), True, True)
+    chance, luck = (
+        StochasticMode(torch.Generator().manual_seed(0), True, True),
+        StochasticMode(np.random.default_rng(0), True, True),
+    )
     with torch.no_grad():
         theirs = np.array([network(frames, inputs, first, state, chance)[0][0, 0, :, 0].numpy() for _ in range(600)])
     ours = np.array([actor.look(sight_of([player], state[:1].numpy()), luck)[0][0] for _ in range(600)])
@@ -121,7 +124,7 @@ def test_whitening_a_blank_screen_stays_finite():
 
 def test_memory_and_its_gradients_are_those_of_torchs_lstm_cell_cleared_at_each_start():
     torch.manual_seed(0)
-    ours, theirs = Memory(3, 4), torch.nn.LSTMCell(3, 4)
+    ours, theirs = LSTM(3, 4), torch.nn.LSTMCell(3, 4)
     x, start, worth = torch.randn(5, 2, 3, requires_grad=True), torch.randn(2, 8), torch.randn(5, 2, 4)
     first = torch.tensor([[0, 1], [0, 0], [1, 0], [0, 0], [0, 0]], dtype=torch.bool)
     order = [*range(8), *range(12, 16), *range(8, 12)]  # torch puts the candidate before the output gate
@@ -162,7 +165,7 @@ def test_dueling_ignores_an_offset_per_atom_that_all_advantages_share():
 @pytest.mark.parametrize("setting", [{"dropout": 0.5}, {"noisy": True}])
 def test_randomness_is_on_only_when_asked_for(setting):
     network = build_network(toy_recipe(**setting), TOY_LAYOUT)
-    on = Chance(torch.Generator(), dropout=True, noise=True)
+    on = StochasticMode(torch.Generator(), dropout=True, noise=True)
     assert not torch.equal(network(*toy_inputs(network), on)[0], network(*toy_inputs(network), on)[0])
     assert torch.equal(network(*toy_inputs(network))[0], network(*toy_inputs(network))[0])
 

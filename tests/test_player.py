@@ -5,16 +5,16 @@ import pytest
 import torch
 from helpers import CLEAN_CFG, SMALL
 
-from doomq.experience import Situation
-from doomq.game.player import Player
-from doomq.game.rewards import training_reward
-from doomq.game.scenario import load_scenario
-from doomq.network.actor import Actor
+from doomq.env.env import Env
+from doomq.env.rewards import training_reward
+from doomq.env.scenario import load_scenario
+from doomq.experience import EnvState
 from doomq.network.model import build_network
-from doomq.play.collector import collect
-from doomq.play.orders import Assignment
+from doomq.policy.fast import Actor
 from doomq.recipe.loading import load_recipe
-from doomq.run.plan import plan_run
+from doomq.training.plan import plan_run
+from doomq.workers.collector import collect
+from doomq.workers.messages import Assignment
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def start():
 
     def start(scenario, recipe="fast", **settings):
         rules = plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
-        players.append(Player(rules))
+        players.append(Env(rules))
         players[-1].begin(5)
         return players[-1], rules
 
@@ -74,7 +74,7 @@ def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start
 
 
 def chunk(player, rules, steps, stake=0.0):
-    situation = Situation(np.zeros(2 * rules.recipe.memory, np.float32))
+    situation = EnvState(np.zeros(2 * rules.recipe.memory, np.float32))
     network = build_network(rules.recipe, rules.layout)
     assignment = Assignment(0, steps, situation, stake)
     return network, collect(rules.recipe, Actor(rules.recipe, network.export()).look, [player], [assignment], 0, 0)[0]
@@ -89,8 +89,8 @@ def test_hints_are_in_units_of_the_stake_and_at_most_one():
 @pytest.mark.parametrize("scale", [0.01, 100])
 def test_the_stake_follows_the_scale_of_the_scenarios_reward(start, cfg, scale):
     text = CLEAN_CFG.replace("-2", str(-2 * scale))
-    _, harvest = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
-    assert harvest.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
+    _, rollout = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
+    assert rollout.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
     assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].stake == 1e6
 
 
@@ -104,8 +104,8 @@ def test_octaves_add_waves_of_each_variable_before_the_last_action(start):
 
 
 def test_memory_advances_on_random_actions_and_clears_between_episodes(start):
-    network, harvest = chunk(*start("health_gathering", **SMALL, time_limit=20, frame_skip=4), steps=12)
-    frames, records = harvest.steps
+    network, rollout = chunk(*start("health_gathering", **SMALL, time_limit=20, frame_skip=4), steps=12)
+    frames, records = rollout.steps
     assert records["index"].tolist() == [*range(6), *range(6), 0, 1] and len(set(records["seed"])) == 3
     assert records["acted"].tolist() == [True] * 5 + [False] + [True] * 5 + [False, True, True]
     for t in range(1, len(records)):
@@ -115,8 +115,8 @@ def test_memory_advances_on_random_actions_and_clears_between_episodes(start):
 
 
 def test_a_random_action_is_held_for_epsilon_hold_steps(start):
-    _, harvest = chunk(*start("health_gathering", **SMALL, epsilon_hold=4), steps=24)
-    holds = harvest.steps.records["action"].reshape(6, 4)
+    _, rollout = chunk(*start("health_gathering", **SMALL, epsilon_hold=4), steps=24)
+    holds = rollout.steps.records["action"].reshape(6, 4)
     assert (holds == holds[:, :1]).all() and len(set(holds[:, 0])) > 1
 
 
@@ -131,7 +131,7 @@ def test_an_episode_that_kills_its_engine_twice_is_dropped_and_no_sequence_spans
         return press(action)
 
     monkeypatch.setattr(player, "_press", deadly_press)
-    _, harvest = chunk(player, rules, steps=6)
-    records = harvest.steps.records
+    _, rollout = chunk(player, rules, steps=6)
+    records = rollout.steps.records
     assert records["index"].tolist() == [0, 1, 2, 3, 0, 1, 2] and records["acted"].tolist() == [1, 1, 1, 0, 1, 1, 1]
-    assert not records["terminal"].any() and not harvest.episodes and "dropping it" in caplog.text
+    assert not records["terminal"].any() and not rollout.episodes and "dropping it" in caplog.text

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 from helpers import CLEAN_CFG, DOOMQ, doomq_json, outcome, wait_until, write_study
 
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 from doomq.study.ray_head import private_head
 from doomq.study.sweep import sweep
 

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doomq import InputError, machine, seeds
-from doomq.game.scenario import load_scenario
+from doomq.env.scenario import load_scenario
 from doomq.recipe import schedule
 from doomq.recipe.loading import load_recipe, named_recipes, parse_overrides, to_toml
-from doomq.run.plan import check_memory, plan_run, share_cores
+from doomq.training.plan import check_memory, plan_run, share_cores
 
 
 @given(
@@ -85,7 +85,7 @@ def test_a_replay_larger_than_the_container_is_refused(tmp_path, monkeypatch):
     (tmp_path / "sys/fs/cgroup/pod/app").mkdir(parents=True)
     (tmp_path / "sys/fs/cgroup/pod/app/memory.max").write_text("max\n")
     (tmp_path / "sys/fs/cgroup/pod/memory.max").write_text("2000000000\n")
-    monkeypatch.setattr("doomq.run.plan.memory_limit", lambda: machine.memory_limit(tmp_path))
+    monkeypatch.setattr("doomq.training.plan.memory_limit", lambda: machine.memory_limit(tmp_path))
     with pytest.raises(InputError, match=r"there is 2.0 GB \(a replay of 100,000 steps takes 1.9 GB"):
         check_memory(plan_run(load_scenario("defend_the_center"), "c51m", {}, 0, "cpu"))
 

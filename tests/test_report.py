@@ -10,7 +10,7 @@ from doomq.report import figures
 from doomq.report.page import write_report
 from doomq.report.results import read_results
 from doomq.report.statistics import interval, run_score, smooth
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 HOSTILE = '=cmd|<script>document.title="hacked"</script> $x^$'
 

@@ -4,8 +4,8 @@ import pytest
 from helpers import CLEAN_CFG
 
 from doomq import InputError
-from doomq.game.scenario import load_scenario
-from doomq.run.plan import plan_run
+from doomq.env.scenario import load_scenario
+from doomq.training.plan import plan_run
 
 
 def rules_of(scenario, **settings):

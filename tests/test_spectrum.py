@@ -10,9 +10,9 @@ from helpers import TOY_LAYOUT, toy_learner, toy_recipe, toy_replay, toy_steps
 
 from doomq.experience import Steps
 from doomq.learning import recall
-from doomq.network import spectrum
-from doomq.network.actor import Actor, sight_of
+from doomq.network import fft
 from doomq.network.model import build_network
+from doomq.policy.fast import Actor, sight_of
 from doomq.recipe.loading import load_recipe, named_recipes
 
 WIDE = {"picture": "20x21", "grey": False, "frame_stack": 4, "convolutions": [[32, 7, 1, 4, 1]], "batch": 8}
@@ -28,12 +28,12 @@ def test_the_transforms_correlate():
     rng = np.random.default_rng(0)
     for height, taps in itertools.product([7, 8, 45, 120], [1, 4, 7]):
         x, w = rng.normal(size=height), rng.normal(size=taps)
-        picture, kernel, result = spectrum.transforms(height, taps)
+        picture, kernel, result = fft.transforms(height, taps)
         assert result @ ((kernel @ w) * (picture @ x)) == pytest.approx(np.correlate(x, w), abs=1e-5)
 
 
 def test_only_aitchisons_recipe_takes_the_shortcuts():
-    assert [name for name in named_recipes() if spectrum.suits(load_recipe(name, None))] == ["aitchison"]
+    assert [name for name in named_recipes() if fft.suits(load_recipe(name, None))] == ["aitchison"]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_only_aitchisons_recipe_takes_the_shortcuts():
 )
 def test_features_gradients_and_play_equal_the_plain_convolutions(settings, monkeypatch):
     recipe = toy_recipe(**WIDE | settings)
-    assert spectrum.suits(recipe)
+    assert fft.suits(recipe)
     frames = noise_replay(recipe).sample(np.random.default_rng(0)).frames[0]
     frames[0] = 0  # every place in every pool ties
 
@@ -61,7 +61,7 @@ def test_features_gradients_and_play_equal_the_plain_convolutions(settings, monk
         return features, torch.from_numpy(values), *gradients
 
     ours = results()
-    monkeypatch.setattr(spectrum, "suits", lambda _: False)
+    monkeypatch.setattr(fft, "suits", lambda _: False)
     for found, wanted in zip(ours, results(), strict=True):
         assert (found - wanted).norm() < 1e-3 * wanted.norm()
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import doomq_json, run_doomq, write_study
 
 from doomq import InputError
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 from doomq.study.sweep import sweep
 
 

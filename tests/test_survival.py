@@ -15,7 +15,7 @@ import pytest
 from helpers import DOOMQ, SMALL, as_flags, outcome, run_doomq, wait_until
 
 import doomq
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 STEPS = 1500
 RECURRENT = SMALL | {"checkpoint_seconds": 0, "engine_deadline": 2, "time_limit": 150}

@@ -10,9 +10,9 @@ from helpers import CLEAN_CFG, SMALL, outcome
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import doomq
+from doomq.evaluation.evaluate import watch
 from doomq.recipe.loading import named_recipes
-from doomq.run.evaluate import watch
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 
 def quietly(scenario, **options):

@@ -1,4 +1,4 @@
-"""What the peers share: an environment on doomq's own Player, and the search for their time to a score.
+"""What the peers share: an environment on doomq's own Env, and the search for their time to a score.
 
 They get the `fast` recipe's engine settings, band of the screen, inputs, actions, training reward and discount.
 """
@@ -14,9 +14,9 @@ import gymnasium
 import numpy as np
 
 from doomq import seeds
-from doomq.game.player import Player
-from doomq.game.scenario import load_scenario
-from doomq.run.plan import plan_run
+from doomq.env.env import Env
+from doomq.env.scenario import load_scenario
+from doomq.training.plan import plan_run
 
 PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers' networks need at least 36 rows
 
@@ -33,7 +33,7 @@ def training_seeds(seed, player):
 
 class Doom(gymnasium.Env):
     def __init__(self, rules, episode_seeds):
-        self.player, self.episode_seeds = Player(rules), episode_seeds
+        self.player, self.episode_seeds = Env(rules), episode_seeds
         self.action_space = gymnasium.spaces.Discrete(len(rules.layout.actions))
         screen = gymnasium.spaces.Box(0, 255, (3, *PICTURE[::-1]), np.uint8)
         inputs = gymnasium.spaces.Box(-np.inf, np.inf, (rules.layout.inputs,))

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 from doomq.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from doomq.agent import Agent
-    from doomq.run.evaluate import evaluate, load
-    from doomq.run.train import Run, resume, train
+    from doomq.evaluation.evaluate import evaluate, load
+    from doomq.policy.agent import Agent
+    from doomq.training.train import Run, resume, train
 
 __all__ = ["Agent", "InputError", "Run", "RunError", "evaluate", "load", "resume", "train"]
 
 # Imported on first use, so that `doomq --help` does not wait for torch.
 _HOMES = {
-    "Agent": "agent",
-    "evaluate": "run.evaluate",
-    "load": "run.evaluate",
-    "Run": "run.train",
-    "resume": "run.train",
-    "train": "run.train",
+    "Agent": "policy.agent",
+    "evaluate": "evaluation.evaluate",
+    "load": "evaluation.evaluate",
+    "Run": "training.train",
+    "resume": "training.train",
+    "train": "training.train",
 }
 
 

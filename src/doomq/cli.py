@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from doomq.errors import InputError, RunError
-from doomq.run.interrupts import Interrupted
+from doomq.interrupts import Interrupted
 
 if TYPE_CHECKING:
-    from doomq.run.train import Run
+    from doomq.training.train import Run
 
 app = typer.Typer(
     help="Train agents to play Doom from the screen, by deep Q-learning.",
@@ -49,8 +49,8 @@ def train(
 ) -> None:
     """Train an agent, then score it."""
     from doomq.recipe.loading import parse_overrides, to_toml
-    from doomq.run import train as runs
-    from doomq.run.plan import describe
+    from doomq.training import train as runs
+    from doomq.training.plan import describe
 
     settings = parse_overrides(overrides or [])
     if dry_run:
@@ -76,7 +76,7 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Carry on with a stopped run, or extend a finished one."""
-    from doomq.run import train as runs
+    from doomq.training import train as runs
 
     _show_run(as_json, runs.resume(run, steps=steps, device=device, report=report))
 
@@ -93,7 +93,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score an agent on the scenario's own reward."""
-    from doomq.run.evaluate import evaluate
+    from doomq.evaluation.evaluate import evaluate
 
     result = evaluate(
         agent, episodes=episodes, seed=seed, scenario=scenario, tics=tics, epsilon=epsilon, dropout=dropout
@@ -109,7 +109,7 @@ def watch(
     as_json: Json = False,
 ) -> None:
     """Write a video of an episode, with the agent's action values beside it."""
-    from doomq.run.evaluate import watch
+    from doomq.evaluation.evaluate import watch
 
     result = watch(agent, seed, out or Path(f"{Path(agent).resolve().name}-seed{seed}.mp4"))
     _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")

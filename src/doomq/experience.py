@@ -59,7 +59,7 @@ class Batch(NamedTuple):
     anchors: np.ndarray  # [2, B] player and position of each sequence's last trained step
 
 
-class Sight(NamedTuple):
+class PolicyInput(NamedTuple):
     """What B players choose their next actions from."""
 
     frames: np.ndarray  # [B, stack, *frame]
@@ -68,7 +68,7 @@ class Sight(NamedTuple):
 
 
 @dataclass
-class Situation:
+class EnvState:
     """Where a player is. An episode is its seed and its actions, so this rebuilds the engine."""
 
     memory: np.ndarray

@@ -10,16 +10,16 @@ from torch import Tensor
 
 from doomq.experience import Batch
 from doomq.learning import distributions, returns
-from doomq.learning.device import send, uses_bf16
-from doomq.learning.graph import Graph
 from doomq.learning.optimizer import Optimizer
 from doomq.learning.recall import Recall
-from doomq.network import spectrum
-from doomq.network.chance import Chance
+from doomq.network import fft
+from doomq.network.device import send, uses_bf16
+from doomq.network.graph import Graph
 from doomq.network.model import Network
+from doomq.network.stochastic import StochasticMode
 
 
-class Lesson(NamedTuple):
+class UpdateResult(NamedTuple):
     loss: Tensor
     errors: Tensor  # [B] of each sequence, for its priority
     targets: Tensor  # [T, B], or [T, B, atoms]
@@ -37,10 +37,10 @@ class Learner:
         self._optimizer = Optimizer(self._recipe.optimizer, network)
         self._graph = Graph(self._lesson, device, tf32=self.bf16)
         # Only a layer that already takes a picture at a time is slow enough to gain from looking each one up.
-        slow = spectrum.suits(self._recipe) and device.type == "cpu"
+        slow = fft.suits(self._recipe) and device.type == "cpu"
         self._recall = Recall(self.target) if self.target and slow and self._recipe.target != "soft" else None
 
-    def update(self, batch: Batch, rate: float, seed: int) -> Lesson:
+    def update(self, batch: Batch, rate: float, seed: int) -> UpdateResult:
         recipe = self._recipe
         if not self.updates:
             for network in filter(None, (self.network, self.target)):
@@ -54,12 +54,12 @@ class Learner:
             self.move_target()
         return lesson._replace(loss=lesson.loss.clone())
 
-    def lesson(self, batch: Batch, seed: int) -> Lesson:
+    def lesson(self, batch: Batch, seed: int) -> UpdateResult:
         """On a GPU, the next call overwrites it."""
         return self._graph(batch._asdict(), seed)
 
-    def _lesson(self, data: dict[str, Tensor], generator: torch.Generator) -> Lesson:
-        recipe, chance = self._recipe, Chance(generator, dropout=True, noise=True)
+    def _lesson(self, data: dict[str, Tensor], generator: torch.Generator) -> UpdateResult:
+        recipe, chance = self._recipe, StochasticMode(generator, dropout=True, noise=True)
         outputs, following = self._unroll(data, chance)
         with torch.no_grad():
             targets = self._targets(data, following, chance._replace(dropout=False))
@@ -73,7 +73,7 @@ class Learner:
         counted = data["weights"] > 0
         loss = (losses * data["weights"]).sum() / counted.sum()
         errors = (errors.detach().clamp(min=0) * counted).sum(0) / counted.sum(0)
-        return Lesson(loss.detach(), errors, targets, self._gradients(loss))
+        return UpdateResult(loss.detach(), errors, targets, self._gradients(loss))
 
     def _gradients(self, loss: Tensor) -> list[Tensor]:
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
@@ -114,7 +114,7 @@ class Learner:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bf16):
             return network.see(frames)
 
-    def _unroll(self, data: dict[str, Tensor], chance: Chance) -> tuple[Tensor, Tensor | None]:
+    def _unroll(self, data: dict[str, Tensor], chance: StochasticMode) -> tuple[Tensor, Tensor | None]:
         """Online outputs for the trained steps and, if the targets need them, for the steps that follow."""
         recipe, network, start = self._recipe, self.network, self._recipe.burn_in
         frames, inputs, first, state = data["frames"], data["inputs"], data["first"], data["state"]
@@ -142,7 +142,7 @@ class Learner:
             last, _ = network.decide(seen[-1], inputs[-1:], first[-1:], state, chance)
             return outputs, torch.cat([outputs[1:], last])
 
-    def _targets(self, data: dict[str, Tensor], online: Tensor | None, chance: Chance) -> Tensor:
+    def _targets(self, data: dict[str, Tensor], online: Tensor | None, chance: StochasticMode) -> Tensor:
         recipe, network = self._recipe, self.network
         judged = online
         if self.target:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.network import spectrum
-from doomq.network.pooled import convolve_and_pool
+from doomq.network import fft
+from doomq.network.fft_encoder import convolve_and_pool
 from doomq.network.whitening import Whitening
 from doomq.recipe.settings import Recipe
 
@@ -16,7 +16,7 @@ class Encoder(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self._recipe = recipe
-        self._spectral = spectrum.suits(recipe)
+        self._spectral = fft.suits(recipe)
         self._colours = 1 if recipe.grey else 3
         channels = [self._colours * recipe.frame_stack, *(layer[0] for layer in recipe.convolutions)]
         self._layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, recipe.convolutions, strict=False)]  # type: ignore[arg-type]

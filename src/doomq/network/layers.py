@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.network.chance import Chance
+from doomq.network.stochastic import StochasticMode
 
 
-def dropout(x: Tensor, rate: float, chance: Chance) -> Tensor:
+def dropout(x: Tensor, rate: float, chance: StochasticMode) -> Tensor:
     if not (rate and chance.dropout):
         return x
     keep = torch.rand(x.shape, generator=chance.generator, device=x.device).ge_(rate)
@@ -29,7 +29,7 @@ class Linear(nn.Module):
             self.weight_noise = nn.Parameter(torch.full((outputs, inputs), bound / 2))
             self.bias_noise = nn.Parameter(torch.full((outputs,), bound / 2))
 
-    def forward(self, x: Tensor, chance: Chance) -> Tensor:
+    def forward(self, x: Tensor, chance: StochasticMode) -> Tensor:
         if not (self._noisy and chance.noise):
             return F.linear(x, self.weight, self.bias)
         noise = torch.randn(sum(self.weight.shape), generator=chance.generator, device=x.device)

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from doomq.experience import Layout, Weights
-from doomq.network.chance import NO_CHANCE, Chance
 from doomq.network.encoder import Encoder
 from doomq.network.layers import Linear, dropout
-from doomq.network.memory import Memory
+from doomq.network.lstm import LSTM
 from doomq.network.mirror import twins
+from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.recipe.settings import Recipe
 
 
@@ -26,7 +26,7 @@ class Network(nn.Module):
         self.encoder = Encoder(recipe)
         self.dense = Linear(recipe.features + inputs, recipe.dense, recipe.noisy) if recipe.dense else None
         self.norm = nn.LayerNorm(recipe.dense) if recipe.layer_norm else None
-        self.memory = Memory((recipe.dense or recipe.features) + inputs, recipe.memory) if recipe.memory else None
+        self.memory = LSTM((recipe.dense or recipe.features) + inputs, recipe.memory) if recipe.memory else None
         width = recipe.dense + recipe.memory or recipe.features + inputs
         self.advantage = Linear(width, self.actions * self.atoms, recipe.noisy)
         self.value = Linear(width, self.atoms, recipe.noisy) if recipe.dueling else None
@@ -40,7 +40,7 @@ class Network(nn.Module):
                 numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
 
     def forward(
-        self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
+        self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: StochasticMode = DETERMINISTIC
     ) -> tuple[Tensor, Tensor]:
         """Sequences [T, B, ...] to outputs [T, B, actions, atoms] and the memory after them."""
         return self.decide(self.see(frames), inputs, first, state, chance)
@@ -49,7 +49,7 @@ class Network(nn.Module):
         return self.encoder(frames.flatten(0, 1)).float().unflatten(0, frames.shape[:2])
 
     def decide(
-        self, features: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: Chance = NO_CHANCE
+        self, features: Tensor, inputs: Tensor, first: Tensor, state: Tensor, chance: StochasticMode = DETERMINISTIC
     ) -> tuple[Tensor, Tensor]:
         x = _beside(dropout(features, self.recipe.dropout, chance), inputs)
         seen = []

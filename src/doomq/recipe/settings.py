@@ -78,7 +78,7 @@ class Recipe(BaseModel):
     extra_buttons: list[Name] = []
     opposing_buttons: bool = True
 
-    # Senses
+    # Observations
     resolution: Size = "160x120"
     crop: Pair = [0.0, 1.0]
     picture: Size = "80x60"

@@ -11,7 +11,7 @@ from doomq.errors import InputError
 from doomq.files import write_atomically
 from doomq.report import figures, tables
 from doomq.report.results import Group, Result, group_by_scenario, read_results
-from doomq.run.folder import slug
+from doomq.store.folder import slug
 
 
 def write_report(folders: Sequence[Path], page: Path) -> None:

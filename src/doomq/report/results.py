@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 log = logging.getLogger("doomq")
 _LONGEST_DETAILS = 55

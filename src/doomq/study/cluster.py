@@ -12,11 +12,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from doomq import machine
 from doomq.errors import InputError
-from doomq.run.folder import RunFolder
-from doomq.run.plan import memory_needed
+from doomq.store.folder import RunFolder
 from doomq.study.design import Job
 from doomq.study.job import complete, mark_failed
 from doomq.study.parcel import Parcel, pack, unpack
+from doomq.training.plan import memory_needed
 
 RETRIES = 10
 

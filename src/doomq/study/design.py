@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from doomq.bundled import bundled_scenarios, bundled_studies
+from doomq.env.env import Rules
+from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, place, read_toml
-from doomq.game.player import Rules
-from doomq.game.scenario import Scenario, load_scenario
 from doomq.recipe.loading import load_recipe, named_recipes
 from doomq.recipe.settings import MAX_TICS, Recipe
-from doomq.run.plan import plan_run
 from doomq.study.naming import run_name
+from doomq.training.plan import plan_run
 
 MAX_RUNS = 10_000
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doomq.errors import InputError, RunError
-from doomq.run.evaluate import evaluate
-from doomq.run.folder import RunFolder
-from doomq.run.plan import check_memory
-from doomq.run.train import carry_on, create_run, open_rules
+from doomq.evaluation.evaluate import evaluate
+from doomq.store.folder import RunFolder
 from doomq.study.design import Job
+from doomq.training.plan import check_memory
+from doomq.training.train import carry_on, create_run, open_rules
 
 
 class Standing(NamedTuple):

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from doomq import machine
 from doomq.errors import InputError
-from doomq.run.folder import RunFolder
-from doomq.run.plan import memory_needed
+from doomq.store.folder import RunFolder
 from doomq.study.design import Job
 from doomq.study.job import complete, mark_failed
+from doomq.training.plan import memory_needed
 
 
 def pool_size(jobs: Sequence[Job], wanted: int | None) -> int:

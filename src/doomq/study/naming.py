@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from doomq.run.folder import slug
+from doomq.store.folder import slug
 
 
 def run_name(cell: dict[str, Any], seed: int) -> str:

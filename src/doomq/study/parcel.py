@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from doomq.files import write_atomically
-from doomq.run.folder import RunFolder
+from doomq.store.folder import RunFolder
 
 Parcel = dict[str, bytes]
 

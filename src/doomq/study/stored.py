@@ -12,9 +12,9 @@ from typing import Any
 from doomq.errors import InputError
 from doomq.files import write_atomically
 from doomq.recipe.loading import validate
-from doomq.run.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
-from doomq.run.plan import make_rules
+from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
 from doomq.study.design import Job
+from doomq.training.plan import make_rules
 
 log = logging.getLogger("doomq")
 

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError, RunError
+from doomq.evaluation.evaluate import watch
+from doomq.interrupts import Interrupted, Interrupts
 from doomq.progress import Progress
 from doomq.recipe.loading import parse_overrides
-from doomq.run.evaluate import watch
-from doomq.run.folder import RunFolder, claim_folder, exclusive, slug
-from doomq.run.interrupts import Interrupted, Interrupts
-from doomq.run.plan import check_device, check_memory, describe
+from doomq.store.folder import RunFolder, claim_folder, exclusive, slug
 from doomq.study.design import Job, find_study, plan_jobs, read_study
 from doomq.study.job import is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 from doomq.study.ray_head import private_head
 from doomq.study.stored import match_folder, write_index
+from doomq.training.plan import check_device, check_memory, describe
 
 
 def sweep(

@@ -1,0 +1,1 @@
+"""One environment: scenario, engine, observations, actions and rewards. It alone imports vizdoom."""

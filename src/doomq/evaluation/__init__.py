@@ -1,0 +1,1 @@
+"""Scoring and filming trained agents."""

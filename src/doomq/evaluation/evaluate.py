@@ -1,0 +1,110 @@
+"""Loading, scoring and filming trained agents."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from doomq import seeds
+from doomq.env.actions import time_limit
+from doomq.env.env import Rules
+from doomq.env.scenario import load_scenario
+from doomq.errors import InputError
+from doomq.experience import Episode, Weights
+from doomq.machine import allowed_cores
+from doomq.policy.agent import Agent
+from doomq.policy.fast import Actor
+from doomq.recipe.settings import MAX_TICS
+from doomq.store.agent_file import StoredAgent, open_agent
+from doomq.workers.messages import EvaluationOptions
+from doomq.workers.pool import Pool
+
+MEASURES = ("return", "kills", "tics", "mean_health", "shots")
+
+
+def load(agent: str | Path) -> Agent:
+    """The agent in a run's folder, or a shipped one by its scenario's name."""
+    stored = open_agent(agent)
+    if stored.origin["scenario"]["bundled"] or stored.folder.scenario_copy.is_dir():
+        stored.scenario()  # warns if it has changed
+    return Agent(Actor(stored.recipe, stored.weights), stored.layout)
+
+
+def evaluate(
+    agent: str | Path,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    scenario: str | Path | None = None,
+    tics: int | None = None,
+    epsilon: float | None = None,
+    dropout: bool = False,
+) -> dict[str, Any]:
+    """Play the episodes with seeds `seed`, `seed + 1`, ... and return what `doomq eval --json` prints."""
+    episode_seeds = seeds.evaluation(seed, episodes)
+    stored = open_agent(agent)
+    if epsilon is not None and not 0 <= epsilon <= 1:
+        raise InputError(f"epsilon must be from 0 to 1, not {epsilon}")
+    if dropout and not stored.recipe.dropout:
+        raise InputError("this agent was trained without dropout, so there is none to leave on")
+    options = EvaluationOptions(stored.recipe.test_epsilon if epsilon is None else epsilon, dropout)
+    with Pool(_rules(stored, scenario, tics), allowed_cores()) as pool:
+        return play_episodes(pool, stored.weights, episode_seeds, options)
+
+
+def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[str, Any]:
+    """Film the episode that `evaluate` scores for this seed."""
+    seeds.check(seed)
+    if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
+        raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
+    stored = open_agent(agent)
+    rules = _rules(stored, None, None)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    with Pool(rules, allowed_cores()) as pool:
+        episode = film(pool, stored.weights, seed, EvaluationOptions(stored.recipe.test_epsilon), out, small)
+    return {"video": str(out), **summarise([episode])}
+
+
+def play_episodes(
+    pool: Pool,
+    weights: Weights,
+    episode_seeds: range,
+    options: EvaluationOptions,
+    check: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    played = dict(pool.map("play", [(seed, options) for seed in episode_seeds], weights, check))
+    return summarise([played[index].episode for index in sorted(played)])
+
+
+def film(pool: Pool, weights: Weights, seed: int, options: EvaluationOptions, out: Path, small: bool) -> Episode:
+    ((_, playthrough),) = pool.map("play", [(seed, options)], weights)
+    partial = out.with_name(f".partial-{out.name}").resolve()
+    try:
+        list(pool.map("film", [(playthrough, partial, small)]))
+        partial.replace(out)
+    finally:
+        partial.unlink(missing_ok=True)
+    return playthrough.episode
+
+
+def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    mean = {name: fmean(episode[name] for episode in episodes) for name in MEASURES}
+    return {
+        "episodes": episodes,
+        "mean": mean,
+        "std": {name: pstdev(episode[name] for episode in episodes) for name in MEASURES},
+        "kills_per_shot": mean["kills"] / mean["shots"] if mean["shots"] else None,
+    }
+
+
+def _rules(stored: StoredAgent, other: str | Path | None, tics: int | None) -> Rules:
+    if tics is not None and not 1 <= tics <= MAX_TICS:
+        raise InputError(f"tics must be from 1 to {MAX_TICS:,}, not {tics}")
+    scenario = stored.scenario() if other is None else load_scenario(other)
+    own = [*stored.recipe.buttons, *stored.recipe.extra_buttons]
+    if missing := [button for button in stored.layout.buttons if button not in (*scenario.buttons, *own)]:
+        raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
+    return Rules(scenario, stored.recipe, stored.layout, tics or time_limit(stored.recipe, scenario))

@@ -1,1 +1,0 @@
-"""Scenarios, pictures, rewards and engines: the only package that imports vizdoom."""

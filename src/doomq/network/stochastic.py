@@ -1,0 +1,12 @@
+"""Which random parts of the network are on, and where they draw from."""
+
+from typing import Any, NamedTuple
+
+
+class StochasticMode(NamedTuple):
+    generator: Any = None  # torch's for a `Network`, NumPy's for an `Actor`
+    dropout: bool = False
+    noise: bool = False
+
+
+DETERMINISTIC = StochasticMode()

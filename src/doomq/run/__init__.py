@@ -1,1 +1,0 @@
-"""Training, evaluation, checkpoints, video, and the run folder."""

@@ -1,0 +1,71 @@
+"""An agent's file: its weights, with all that it takes to use them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from doomq.bundled import shipped_agents
+from doomq.env.actions import make_layout
+from doomq.env.env import Rules
+from doomq.env.scenario import Scenario, load_scenario
+from doomq.errors import InputError, unknown
+from doomq.experience import Layout
+from doomq.files import canonical
+from doomq.recipe.loading import validate
+from doomq.recipe.settings import Recipe
+from doomq.store.checkpoint import DamagedFile, read_arrays, write_arrays
+from doomq.store.folder import RunFolder
+from doomq.store.provenance import warn_of_changes
+
+
+@dataclass(frozen=True)
+class StoredAgent:
+    recipe: Recipe
+    layout: Layout
+    weights: dict[str, Any]
+    origin: dict[str, Any]  # the run's scenario, versions and seed, and the steps trained
+    folder: RunFolder
+
+    def scenario(self) -> Scenario:
+        scenario = load_scenario(self.folder.scenario_source(self.origin))
+        warn_of_changes(self.origin, scenario)
+        return scenario
+
+
+def save_agent(folder: RunFolder, rules: Rules, weights: dict[str, Any], steps: int) -> None:
+    info = folder.info()
+    state = {
+        "recipe": rules.recipe.model_dump(),
+        "buttons": rules.layout.buttons,
+        "variables": rules.layout.variables,
+        "origin": {"steps": steps, **{key: info[key] for key in ("scenario", "versions", "seed")}},
+    }
+    write_arrays(folder.agent, state, weights)
+
+
+def open_agent(source: str | Path) -> StoredAgent:
+    path = _find(source)
+    try:
+        state, weights = read_arrays(path)
+    except DamagedFile as damage:
+        raise InputError(str(damage)) from None
+    if "recipe" not in state:
+        raise InputError(f"{path} is a checkpoint; name the run's folder instead")
+    recipe = validate(state["recipe"])
+    layout = make_layout(recipe, state["buttons"], state["variables"])
+    return StoredAgent(recipe, layout, weights, state["origin"], RunFolder(path.parent))
+
+
+def _find(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    folder = RunFolder(path)
+    if folder.exists():
+        folder.info()  # refuses a newer format
+        if not folder.agent.is_file():
+            raise InputError(f"{path} has no weights yet; carry on with doomq resume")
+        return folder.agent
+    if path.is_file():
+        return path
+    if canonical(str(source)) in shipped_agents():
+        return shipped_agents()[canonical(str(source))]
+    raise InputError(f"{path} is not a run's folder, and is an {unknown('agent', str(source), shipped_agents())}")

@@ -1,0 +1,60 @@
+"""metrics.jsonl, and the TensorBoard events that mirror it."""
+
+import json
+import os
+import time
+from typing import Any, Self
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from doomq.store.folder import RunFolder
+
+_UNPLOTTED = {"kind", "steps", "seed", "std", "episodes"}
+
+
+class Metrics:
+    def __init__(self, folder: RunFolder, kept_bytes: int) -> None:
+        """Open for appending, after dropping whatever was logged since the checkpoint."""
+        self._file = folder.metrics.open("a+b")
+        self._file.seek(0)
+        self._file.truncate(self._file.read(kept_bytes).rfind(b"\n") + 1)
+        for stale in folder.path.glob("events.out.tfevents.*.doomq"):
+            stale.unlink()
+        self._events = RecordWriter((folder.path / f"events.out.tfevents.{int(time.time())}.doomq").open("wb"))
+        self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        for row in folder.read_metrics():
+            self._plot(row)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._file.close()
+        finally:
+            self._events.close()
+
+    def write(self, row: dict[str, Any]) -> None:
+        self._file.write(json.dumps(row).encode() + b"\n")
+        self._plot(row)
+        if row["kind"] != "episode":
+            self._file.flush()
+            self._events.flush()
+
+    def sync(self) -> int:
+        """Put everything on the disk, and return its length."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return os.fstat(self._file.fileno()).st_size
+
+    def _plot(self, row: dict[str, Any]) -> None:
+        numbers = {**row, **row.get("mean", {})}
+        values = [
+            Summary.Value(tag=f"{row['kind']}/{name}", simple_value=value)
+            for name, value in numbers.items()
+            if name not in _UNPLOTTED and isinstance(value, int | float)
+        ]
+        event = Event(wall_time=time.time(), step=row["steps"], summary=Summary(value=values))
+        self._events.write(event.SerializeToString())

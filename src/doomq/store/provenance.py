@@ -1,0 +1,26 @@
+"""What a run was made with, and warnings when it meets something else."""
+
+import logging
+import platform
+from importlib.metadata import version
+from typing import Any
+
+from doomq.env.scenario import Scenario
+
+log = logging.getLogger("doomq")
+
+
+def provenance(scenario: Scenario) -> dict[str, Any]:
+    packages = {name: version(name) for name in ("doomq", "vizdoom", "torch", "numpy")}
+    return {
+        "scenario": {"name": scenario.name, "bundled": scenario.bundled, "hashes": scenario.hashes()},
+        "versions": {"python": platform.python_version(), **packages},
+    }
+
+
+def warn_of_changes(recorded: dict[str, Any], scenario: Scenario) -> None:
+    then, now = recorded["versions"]["vizdoom"], version("vizdoom")
+    if then != now:
+        log.warning("trained on ViZDoom %s, and this is %s: scores may move", then, now)
+    if recorded["scenario"]["hashes"] != scenario.hashes():
+        log.warning("the wads of %s are not those that it was trained on: scores may move", scenario.name)

@@ -1,0 +1,44 @@
+"""A trainer with its workers, cores and device, set up and taken down together."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from doomq import machine
+from doomq.env.env import Rules
+from doomq.training.plan import share_cores
+from doomq.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from doomq.training.trainer import Trainer
+
+
+class Rig(NamedTuple):
+    trainer: "Trainer"
+    pool: Pool
+    hardware: dict[str, Any]
+
+
+@contextlib.contextmanager
+def rig_up(rules: Rules, seed: int, device_name: str) -> Iterator[Rig]:
+    cores = machine.allowed_cores()
+    # Asking torch for a GPU would mean importing it first, and the workers should start during that import.
+    plan = share_cores(rules, cores, on_gpu=device_name != "cpu" and Path("/dev/nvidiactl").exists())
+    with Pool(rules, cores, plan.shares) as pool:
+        from doomq.network.device import choose_device, device_name_of, repeatable
+        from doomq.training.trainer import Trainer
+
+        device = choose_device(device_name)
+        machine.keep_freed_memory()
+        with repeatable(len(plan.learner)):
+            trainer = Trainer(rules, seed, pool, list(plan.shares), device)
+            pool.ask_all(pool.collectors, "ready")
+            hardware = {
+                "cpu": machine.processor(),
+                "cores": len(cores),
+                "device": device_name_of(device),
+                "precision": "bf16" if trainer.learner.bf16 else "fp32",
+            }
+            with machine.pinned(plan.learner):
+                yield Rig(trainer, pool, hardware)

@@ -1,0 +1,154 @@
+"""Worker processes, one for each core that is given work. One that dies is replaced and does its job again."""
+
+import contextlib
+import logging
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from doomq.env.env import Rules
+from doomq.errors import RunError
+from doomq.experience import Weights
+from doomq.machine import pinned
+from doomq.workers.channel import Channel
+
+log = logging.getLogger("doomq")
+ATTEMPTS = 3
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Worker:
+    def __init__(self, rules: Rules, players: int, core: int, start_cores: Sequence[int]) -> None:
+        self._setup, self._start_cores = (rules, players, core), start_cores
+        self._weights: tuple | None = None
+        self._deaths = 0  # over the current job
+        self._start()
+
+    def fileno(self) -> int:
+        return self._channel.socket.fileno()
+
+    def ask(self, job: str, *arguments: Any) -> None:
+        self._request, self._deaths = (job, arguments), 0
+        if job == "load":
+            self._weights = self._request
+        self.tell(self._request)
+
+    def tell(self, message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # `answer` finds the worker dead
+            self._channel.send(message)
+
+    def answer(self) -> Any:
+        """The job's result, or a question that it waits to be told the answer to."""
+        deaths_before = self._deaths
+        while self._deaths < ATTEMPTS:
+            try:
+                if self._deaths > deaths_before:
+                    self._replace()
+                result, warnings = self._channel.receive()
+            except ConnectionError:
+                self._deaths += 1
+                continue
+            for warning in warnings:
+                log.warning("%s", warning)
+            if isinstance(result, RunError):
+                raise result
+            return result
+        raise RunError(f"a worker process died {ATTEMPTS} times over the same job; is memory short?")
+
+    def close(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()  # the worker ends its engines, then itself
+        self._channel.socket.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _start(self) -> None:
+        # Engines read and write files in their current folder, so they get an empty one.
+        self._scratch = tempfile.mkdtemp(prefix="doomq-")
+        ours, theirs = socket.socketpair()
+        import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
+        with theirs, pinned(self._start_cores):
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "doomq.workers.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=self._scratch,
+                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._channel = Channel(ours)
+        self._channel.send(self._setup)
+
+    def _replace(self) -> None:
+        log.warning("a worker process died; starting another")
+        self.close()
+        self._start()
+        if self._weights:
+            self._channel.send(self._weights)
+            self._channel.receive()
+        self._channel.send(self._request)
+
+
+class Pool:
+    """`shares` gives the number of training players for the last cores; other cores get a worker when jobs need one."""
+
+    def __init__(self, rules: Rules, cores: Sequence[int], shares: Sequence[int] = ()) -> None:
+        self._rules, self._cores = rules, cores
+        self._idle_cores = list(cores[: len(cores) - len(shares)])
+        self.collectors = [
+            Worker(rules, players, core, cores)
+            for players, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
+        ]
+        self._workers = list(self.collectors)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def map(
+        self,
+        job: str,
+        requests: Sequence[tuple],
+        weights: Weights | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Iterator[tuple[int, Any]]:
+        """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
+        # A worker takes a second to start, which a couple of episodes would not repay.
+        while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
+            self._workers.append(Worker(self._rules, 0, self._idle_cores.pop(), self._cores))
+        if weights is not None:
+            self.ask_all(self._workers, "load", weights)
+        waiting = list(enumerate(requests))[::-1]
+        busy: dict[Worker, int] = {}
+        while waiting or busy:
+            for worker in self._workers:
+                if waiting and worker not in busy:
+                    busy[worker], arguments = waiting.pop()
+                    worker.ask(job, *arguments)
+            check()
+            for worker in select.select(list(busy), [], [], 0.2)[0]:
+                yield busy.pop(worker), worker.answer()
+
+    @staticmethod
+    def ask_all(workers: Sequence[Worker], job: str, *arguments: Any) -> None:
+        for worker in workers:
+            worker.ask(job, *arguments)
+        for worker in workers:
+            worker.answer()

@@ -1,0 +1,79 @@
+"""A worker process: it starts its engines, then does the jobs that the pool sends. Run as `python -m`."""
+
+import logging
+import logging.handlers
+import queue
+import socket
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from doomq.env.engine import start_watchdog
+from doomq.env.env import Env, Rules
+from doomq.errors import RunError
+from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
+from doomq.workers import lifeline
+from doomq.workers.channel import Channel
+from doomq.workers.jobs import Jobs
+from doomq.workers.messages import Question
+
+
+def _start_players(rules: Rules, players: int, core: int) -> list[Env]:
+    # Engines start on any free core.
+    with ThreadPoolExecutor(2) as starter:
+        started = list(starter.map(Env, [rules] * players))
+    # Waking an engine on another core costs more than its step.
+    pin([core])
+    for player in started:
+        player.engine.pin([core])
+    return started
+
+
+def serve(channel: Channel) -> None:
+    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+    logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
+    rules, players, core = channel.receive()
+
+    def tell(result: Any) -> None:
+        channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
+
+    def ask(question: Question) -> Any:
+        tell(question)
+        return channel.receive()
+
+    jobs = None
+    while True:
+        try:
+            jobs = jobs or Jobs(rules, _start_players(rules, players, core), ask)
+            name, arguments = channel.receive()
+            result = getattr(jobs, name)(*arguments)
+        except ConnectionError:
+            return
+        except RunError as error:
+            result = RunError(str(error))
+        except Exception:
+            result = RunError(f"a worker failed:\n{traceback.format_exc()}")
+        if jobs is None:
+            channel.receive()
+        tell(result)
+
+
+def main() -> None:
+    scratch = Path.cwd()
+    lifeline.hold(scratch)
+    try:
+        (scratch / "_vizdoom").mkdir()  # engines that start together race to make it
+        keep_freed_memory()
+        never_preempt_on_wake()
+        start_watchdog(give_up=lambda: lifeline.leave(scratch))  # the pool then replaces this worker
+        connection = socket.socket(fileno=int(sys.argv[1]))
+        connection.set_inheritable(False)
+        serve(Channel(connection))
+    finally:
+        lifeline.leave(scratch)
+
+
+if __name__ == "__main__":
+    main()
