@@ -2,18 +2,26 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import tomli_w
 import torch
 
-from doomq.experience import Layout, Steps
+import doomq
+from doomq.build import build
+from doomq.env.scenario import load_scenario
+from doomq.experience import Steps
 from doomq.learning.learner import Learner
+from doomq.learning.losses import td_targets
+from doomq.learning.minibatch import Minibatch
 from doomq.network.model import build_network
+from doomq.network.stochastic import StochasticMode
 from doomq.recipe.settings import Recipe
-from doomq.replay.ring import Replay, replay_records
+from doomq.replay.ring import Replay
 from doomq.store.checkpoint import read_arrays
 from doomq.store.folder import RunFolder
+from doomq.training.plan import plan_run
 
 DOOMQ = [sys.executable, "-m", "doomq"]
 
@@ -36,6 +44,14 @@ def write_study(folder, settings=None, **keys):
     table = {"scenarios": ["basic"], "settings": SMALL | {"steps": 200} | (settings or {})} | keys
     file.write_bytes(b"\xef\xbb\xbf" + tomli_w.dumps(table).replace("\n", "\r\n").encode())
     return file
+
+
+def planned(scenario, recipe="fast", **settings):
+    return plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
+
+
+def quietly(scenario, **options):
+    return doomq.train(scenario, **{"progress": False, "report": False} | options)
 
 
 def as_flags(settings):
@@ -68,7 +84,15 @@ def outcome(path):
 
 
 # Tiny tasks without an engine: two actions, and a picture of eight grey pixels.
-TOY_LAYOUT = Layout(("ATTACK",), ((0,), (1,)), (), 0)
+TOY = replace(load_scenario("basic"), buttons=("ATTACK",))
+
+
+def toy(recipe):
+    return build(TOY, recipe)
+
+
+def toy_network(recipe):
+    return build_network(toy(recipe).architecture)
 
 
 def toy_recipe(**settings):
@@ -85,8 +109,8 @@ def toy_frame(state):
 def toy_steps(recipe, episode, last_state=None):
     """`episode` is a list of (state, action, reward). It ends in a death, or in a timeout at `last_state`."""
     rows = episode + ([] if last_state is None else [(last_state, 0, 0)])
-    records = np.zeros(len(rows), replay_records(recipe, 0))
-    states, records["action"], records["reward"] = zip(*rows, strict=True)
+    records = np.zeros(len(rows), toy(recipe).replay.record)
+    states, records["action"][:, 0], records["reward"] = zip(*rows, strict=True)
     records["index"] = range(len(rows))
     records["acted"][: len(episode)] = True
     records["terminal"][-1] = last_state is None
@@ -94,7 +118,7 @@ def toy_steps(recipe, episode, last_state=None):
 
 
 def toy_replay(recipe, episodes):
-    replay = Replay(recipe, 0, 100)
+    replay = Replay(toy(recipe).replay)
     for episode in episodes:
         replay.add(0, episode)
     return replay
@@ -106,8 +130,14 @@ def some_batch(recipe, seed=0):
     return toy_replay(recipe, [toy_steps(recipe, episode) for episode in episodes]).sample(rng)
 
 
-def toy_learner(recipe):
-    return Learner(build_network(recipe, TOY_LAYOUT), torch.device("cpu"))
+def toy_learner(recipe, device="cpu"):
+    return Learner(toy_network(recipe), toy(recipe).learner, torch.device(device))
+
+
+def targets_of(learner, batch, seed=0):
+    data = {name: torch.as_tensor(array) for name, array in batch._asdict().items()}
+    mode = StochasticMode(torch.Generator().manual_seed(seed), dropout=True, noise=True)
+    return td_targets(Minibatch(data, learner.network, learner.target, learner._config, mode, bf16=False))
 
 
 def toy_values(network, states):
@@ -115,5 +145,7 @@ def toy_values(network, states):
     frames = torch.from_numpy(np.array([toy_frame(state) for state in states]))[:, None, None]
     first = torch.zeros(len(states), 1, dtype=torch.bool)
     with torch.no_grad():
-        outputs, _ = network(frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, 2 * network.recipe.memory))
+        outputs, _ = network(
+            frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, 2 * network.architecture.memory)
+        )
     return network.action_values(outputs)[:, 0].numpy()

@@ -17,7 +17,7 @@ from doomq.store.agent_file import open_agent
     [
         ("doomq.cli", "torch numpy vizdoom"),
         ("doomq.report.page", "torch vizdoom"),
-        ("doomq.workers.worker, doomq.evaluation.evaluate", "torch"),
+        ("doomq.workers.worker, doomq.workers.collector, doomq.evaluation.evaluate", "torch"),
     ],
 )
 def test_light_parts_do_not_import_the_heavy_ones(module, absent):

@@ -5,16 +5,15 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, TOY_LAYOUT, outcome, some_batch, toy_learner, toy_recipe
+from helpers import SMALL, outcome, some_batch, toy_learner, toy_recipe
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import doomq
 from doomq.experience import PolicyInput
-from doomq.learning.learner import Learner
 from doomq.machine import allowed_cores
-from doomq.network.model import build_network
-from doomq.policy.batched import DeviceActor
-from doomq.policy.fast import Actor
+from doomq.network.model import export
+from doomq.policy.batched import BatchedPolicy
+from doomq.policy.fast import Policy
 from doomq.replay.frames import DeviceFrames
 from doomq.training.plan import CorePlan
 from doomq.training.trainer import Trainer
@@ -29,10 +28,6 @@ AGENTS = {
 }
 
 
-def learner_on(device, recipe):
-    return Learner(build_network(recipe, TOY_LAYOUT), torch.device(device))
-
-
 @pytest.mark.parametrize(
     ("device", "precision", "error"),
     [
@@ -44,18 +39,18 @@ def learner_on(device, recipe):
 def test_other_devices_and_precisions_agree_with_fp32(device, precision, error):
     settings = {"memory": 8, "sequence": 3, "head": "categorical", "multi_step": 2, "gradient_norm": 1}
     recipe = toy_recipe(**settings, precision=precision)
-    learners = learner_on(device, recipe), toy_learner(toy_recipe(**settings))
+    learners = toy_learner(recipe, device), toy_learner(toy_recipe(**settings))
     batches = [some_batch(recipe, seed) for seed in range(3)]
-    losses = [[learner.update(batch, 1e-3, 0).loss for batch in batches] for learner in learners]
-    assert torch.stack(losses[0]).tolist() == pytest.approx(torch.stack(losses[1]).tolist(), rel=error)
+    losses = [[learner.update(batch, 1e-3, 0).losses for batch in batches] for learner in learners]
+    assert torch.cat(losses[0]).tolist() == pytest.approx(torch.cat(losses[1]).tolist(), rel=error)
 
 
 @on_each_device
 @pytest.mark.parametrize("agent", ["c51m", "rainbow"])
 def test_an_updates_chances_follow_its_seed_alone(agent, device):
     recipe = toy_recipe(**AGENTS[agent], memory=8, sequence=3)
-    learner, batch = learner_on(device, recipe), some_batch(recipe)
-    first, other, again = (learner.lesson(batch, seed).gradients[0].tolist() for seed in (1, 2, 1))
+    learner, batch = toy_learner(recipe, device), some_batch(recipe)
+    first, other, again = (learner.differentiate(batch, seed).gradients[0].tolist() for seed in (1, 2, 1))
     assert first == again != other
 
 
@@ -80,8 +75,8 @@ def waits(action):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_an_update_reads_no_number_back(agent, device):
     recipe = toy_recipe(**AGENTS[agent], memory=8, sequence=3, gradient_norm=1)
-    learner, batch = learner_on(device, recipe), some_batch(recipe)
-    assert waits(lambda: learner.update(batch, 1e-3, 0).loss.item())
+    learner, batch = toy_learner(recipe, device), some_batch(recipe)
+    assert waits(lambda: learner.update(batch, 1e-3, 0).losses.item())
     assert waits(lambda: learner.update(batch, 1e-3, 0)) == []
 
 
@@ -109,7 +104,7 @@ def train_small(out, device, **settings):
     return doomq.train("basic", settings=SMALL | settings, **options).run
 
 
-def some_sight(players, seed):
+def some_input(players, seed):
     rng = np.random.default_rng(seed)
     frames = rng.integers(256, size=(players, 1, 1, 8, 1), dtype=np.uint8)
     return PolicyInput(frames, np.zeros((players, 0), np.float32), rng.random((players, 16), np.float32))
@@ -118,33 +113,33 @@ def some_sight(players, seed):
 @on_each_device
 def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_up_with(device):
     recipe = toy_recipe(**AGENTS["fast"], memory=8, players=4)
-    learner, sights = learner_on(device, recipe), {0: some_sight(1, 0), 2: some_sight(2, 1)}
-    actor = DeviceActor(learner.network)
+    learner, questions = toy_learner(recipe, device), {0: some_input(1, 0), 2: some_input(2, 1)}
+    policy = BatchedPolicy(learner.network, 4)
     for _ in range(2):
         learner.update(some_batch(recipe), 0.1, 0)
-        actor.catch_up()
-        worker = Actor(recipe, learner.network.export())
+        policy.catch_up()
+        worker = Policy(learner.network.architecture).load(export(learner.network))
         learner.update(some_batch(recipe), 0.1, 0)
-        answers = actor.look(sights, 0)
-        for row, sight in sights.items():
-            assert np.hstack(answers[row]) == pytest.approx(np.hstack(worker.look(sight)), abs=1e-4)
+        answers = policy(questions, 0)
+        for row, question in questions.items():
+            assert np.hstack(answers[row]) == pytest.approx(np.hstack(worker(question)), abs=1e-4)
 
 
 @on_each_device
 @pytest.mark.parametrize("agent", ["c51m", "rainbow"])
 def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
-    actor = DeviceActor(learner_on(device, toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4)).network)
-    alone = {2: some_sight(2, 1)}
-    asked = [(alone, 1), ({0: some_sight(2, 0)} | alone, 1), (alone, 2)]
-    first, in_company, other = (np.hstack(actor.look(sights, seed)[2]).tolist() for sights, seed in asked)
+    policy = BatchedPolicy(toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network, 4)
+    alone = {2: some_input(2, 1)}
+    asked = [(alone, 1), ({0: some_input(2, 0)} | alone, 1), (alone, 2)]
+    first, in_company, other = (np.hstack(policy(questions, seed)[2]).tolist() for questions, seed in asked)
     assert first == in_company != other
 
 
 @pytest.fixture
 def acting_on_the_device(monkeypatch):
     """With two workers, on any machine."""
-    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network, layout: True)
-    monkeypatch.setattr("doomq.training.rig.share_cores", lambda rules, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
+    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network: True)
+    monkeypatch.setattr("doomq.training.rig.share_cores", lambda blueprint, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
     monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
 
 

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import some_batch, toy_learner, toy_recipe, toy_replay, toy_steps, toy_values
+from helpers import some_batch, targets_of, toy_learner, toy_recipe, toy_replay, toy_steps, toy_values
 
 from doomq.learning.optimizer import Optimizer
 
@@ -64,12 +64,12 @@ def test_burn_in_changes_the_values_and_gets_no_gradient():
     learner.network.encoder.register_forward_hook(
         lambda _, __, output: seen.append((len(output), output.requires_grad))
     )
-    learner.lesson(batch, 0)
+    learner.differentiate(batch, 0)
     assert seen == [(2 * 32, False), (3 * 32, True)]
     learner.target.memory.recurrent.weight.zero_()
-    before = learner.lesson(batch, 0).loss
+    before = learner.differentiate(batch, 0).losses
     batch.frames[:2] = 255 - batch.frames[:2]
-    assert learner.lesson(batch, 0).loss != before
+    assert learner.differentiate(batch, 0).losses != before
 
 
 @pytest.mark.parametrize(
@@ -79,11 +79,11 @@ def test_after_a_copy_the_target_agrees_with_the_online_network_at_every_index(e
     recipe = toy_recipe(**{"memory": 8, "burn_in": 2, "sequence": 3} | extra)
     learner, batch = toy_learner(recipe), some_batch(recipe)
     learner.update(batch, 0.1, 0)
-    stale = learner.lesson(batch, 0).targets
+    stale = targets_of(learner, batch, 0)
     learner.move_target()
     outputs, _ = learner.network(*map(torch.from_numpy, batch[:4]))
     expected = batch.rewards + 0.9 * ~batch.terminal * outputs[3:].amax((2, 3)).detach().numpy()
-    assert learner.lesson(batch, 0).targets.numpy() == pytest.approx(expected, abs=1e-5)
+    assert targets_of(learner, batch, 0).numpy() == pytest.approx(expected, abs=1e-5)
     assert stale.numpy() != pytest.approx(expected, abs=1e-2)
 
 
@@ -93,29 +93,30 @@ def test_double_q_chooses_with_the_online_network_and_judges_with_the_target():
         for network, values in [(learner.network, [1.0, 0.0]), (learner.target, [3.0, 7.0])]:
             network.advantage.weight.data.zero_()
             network.advantage.bias.data = torch.tensor(values)
-        batch = some_batch(learner.network.recipe)
-        assert learner.lesson(batch, 0).targets.numpy() == pytest.approx(batch.rewards + 0.9 * ~batch.terminal * value)
+        batch = some_batch(toy_recipe())
+        assert targets_of(learner, batch, 0).numpy() == pytest.approx(batch.rewards + 0.9 * ~batch.terminal * value)
 
 
 @pytest.mark.parametrize("extra", [{"multi_step": 3, "head": "categorical"}, {"trace": 0.8, "head": "gaussian"}, {}])
 def test_garbage_in_padding_changes_nothing(extra):
     recipe = toy_recipe(memory=8, sequence=4, double_q=True, **extra)
     learner, batch = toy_learner(recipe), some_batch(recipe)
-    before, padding = learner.lesson(batch, 0).loss, batch.weights == 0
+    before, padding = learner.differentiate(batch, 0).losses, batch.weights == 0
     assert padding.any()
     batch.frames[:-1][padding], batch.rewards[padding], batch.actions[padding] = 77, 1e3, 1
-    assert learner.lesson(batch, 0).loss == before
+    assert learner.differentiate(batch, 0).losses == before
 
 
 def test_dropout_varies_the_loss_and_never_the_targets():
     recipe = toy_recipe(memory=8, burn_in=1, sequence=2, dropout=0.5, double_q=True)
-    one, other = (toy_learner(recipe).lesson(some_batch(recipe), seed) for seed in (0, 1))
-    assert torch.equal(one.targets, other.targets) and one.loss != other.loss
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    assert torch.equal(targets_of(learner, batch, 0), targets_of(learner, batch, 1))
+    assert learner.differentiate(batch, 0).losses != learner.differentiate(batch, 1).losses
 
 
 def test_target_copies_count_updates():
     learner = toy_learner(toy_recipe(target_period=3))
-    batch, copied = some_batch(learner.network.recipe), []
+    batch, copied = some_batch(toy_recipe()), []
     for _ in range(7):
         learner.update(batch, 0.01, 0)
         copied.append(torch.allclose(learner.target.dense.weight, learner.network.dense.weight))
@@ -126,7 +127,7 @@ def test_target_copies_count_updates():
 def test_optimizers_are_torchs_with_its_defaults(kind, reference):
     ours = torch.nn.Linear(3, 2)
     theirs = copy.deepcopy(ours)
-    optimizer, expected = Optimizer(kind, ours), reference(theirs.parameters(), 0.01)
+    optimizer, expected = Optimizer(kind, dict(ours.named_parameters())), reference(theirs.parameters(), 0.01)
     for step in range(3):
         for parameter in theirs.parameters():
             parameter.grad = parameter.detach() + step

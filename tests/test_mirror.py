@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from helpers import planned
 
-from doomq.env.observations import fold_patches
 from doomq.env.scenario import load_scenario
-from doomq.experience import Batch, Layout
+from doomq.experience import Batch
 from doomq.learning.learner import Learner
-from doomq.network.mirror import mirrored_actions
 from doomq.network.model import build_network
 from doomq.training.plan import plan_run
 
@@ -16,29 +15,35 @@ STEPS = 4
 
 
 def test_left_and_right_change_places_where_both_are_offered():
-    actions = ((0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (1, 0, 0), (1, 0, 1))
-    assert mirrored_actions(Layout(("TURN_LEFT", "TURN_RIGHT", "ATTACK"), actions, (), 0)) == [0, 1, 4, 5, 2, 3]
-    assert mirrored_actions(Layout(("TURN_LEFT", "MOVE_RIGHT", "ATTACK"), actions, (), 0)) == [0, 1, 2, 3, 4, 5]
+    for buttons, twins in [("TURN_RIGHT", [0, 1, 4, 5, 2, 3]), ("MOVE_RIGHT", list(range(8)))]:
+        assert planned("basic", buttons=["TURN_LEFT", buttons, "ATTACK"]).architecture.spec.mirrored_choices() == twins
 
 
 def mismatch_after_learning(scenario, settings):
-    rules = plan_run(load_scenario(scenario), "fast", {"sequence": STEPS - 1, "precision": "fp32"} | settings, 0, "cpu")
-    recipe, layout, rng = rules.recipe, rules.layout, np.random.default_rng(0)
+    blueprint = plan_run(
+        load_scenario(scenario), "fast", {"sequence": STEPS - 1, "precision": "fp32"} | settings, 0, "cpu"
+    )
+    recipe, spec, rng = blueprint.recipe, blueprint.architecture.spec, np.random.default_rng(0)
     pictures = rng.integers(256, size=(STEPS, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
-    numbers = rng.random((STEPS, recipe.frame_stack, layout.inputs - len(layout.actions)), np.float32)
-    actions = rng.integers(len(layout.actions), size=(STEPS, recipe.frame_stack))
+    numbers = rng.random((STEPS, recipe.frame_stack, len(spec.inputs) - len(spec.choices)), np.float32)
+    actions = rng.integers(len(spec.choices), size=(STEPS, recipe.frame_stack))
     first, state = np.zeros((STEPS, 1), bool), np.zeros((1, 2 * recipe.memory), np.float32)
 
     def sequence(pictures, actions):
-        frames = np.array([[[fold_patches(picture.copy(), recipe.patch) for picture in stack]] for stack in pictures])
-        inputs = np.concatenate([numbers, np.eye(len(layout.actions), dtype=np.float32)[actions]], 2)
+        frames = blueprint.architecture.fold(pictures.copy()[:, None])
+        inputs = np.concatenate([numbers, np.eye(len(spec.choices), dtype=np.float32)[actions]], 2)
         return frames, inputs.reshape(STEPS, 1, -1), first, state
 
-    learner, ones = Learner(build_network(recipe, layout), torch.device("cpu")), np.ones((STEPS - 1, 1), np.float32)
-    batch = Batch(*sequence(pictures, actions), actions[1:, :1].copy(), ones, first[1:], first[1:], ones, ones)
+    learner, ones = (
+        Learner(build_network(blueprint.architecture), blueprint.learner, torch.device("cpu")),
+        np.ones((STEPS - 1, 1), np.float32),
+    )
+    batch = Batch(
+        *sequence(pictures, actions), actions[1:, :1, None].copy(), ones, first[1:], first[1:], ones, ones, ones
+    )
     for seed in range(3):
         learner.update(batch, 1e-3, seed)
-    swapped = np.array(mirrored_actions(layout))
+    swapped = np.array(spec.mirrored_choices())
     real, mirrored = (
         learner.network(*map(torch.from_numpy, sequence(*game)))[0].detach()
         for game in [(pictures, actions), (pictures[..., ::-1, :], swapped[actions])]

@@ -1,20 +1,17 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
-from helpers import TOY_LAYOUT, toy_recipe
+from helpers import planned, toy_network, toy_recipe
 from torch.nn import functional as F
 
-from doomq.env.observations import fold_patches
 from doomq.env.scenario import load_scenario
-from doomq.network import size
+from doomq.experience import PolicyInput
 from doomq.network.lstm import LSTM
-from doomq.network.model import build_network
+from doomq.network.model import build_network, export
 from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import boltzmann, epsilon_greedy
-from doomq.policy.fast import Actor, sight_of
-from doomq.recipe.loading import load_recipe, named_recipes
+from doomq.policy.fast import Policy
+from doomq.recipe.loading import named_recipes
 from doomq.training.plan import plan_run
 
 
@@ -24,20 +21,28 @@ def toy_inputs(network, steps=5):
         frames,
         torch.zeros(steps, 3, 0),
         torch.zeros(steps, 3, dtype=torch.bool),
-        torch.zeros(3, 2 * network.recipe.memory),
+        torch.zeros(3, 2 * network.architecture.memory),
     )
 
 
 @pytest.mark.parametrize("name", ["dqn", "drqn", "d4rqn", "c51m"])
-def test_layer_shapes_are_table_1s(name):
-    assert load_recipe(name, "basic").feature_maps == [(9, 14, 8), (4, 6, 8)]
-    for scenario in ("defend_the_center", "health_gathering", None):
-        assert load_recipe(name, scenario).feature_maps == [(14, 26, 32), (6, 12, 64), (4, 10, 64)]
+@pytest.mark.parametrize(
+    ("scenario", "maps"),
+    [
+        ("basic", [(8, 9, 14), (8, 4, 6)]),
+        *((name, [(32, 14, 26), (64, 6, 12), (64, 4, 10)]) for name in ("defend_the_center", "health_gathering")),
+    ],
+)
+def test_layer_shapes_are_table_1s(name, scenario, maps):
+    architecture = planned(scenario, name).architecture
+    encoder, x = build_network(architecture).encoder, torch.zeros(1, *architecture.picture_shape)
+    assert [(x := layer(x)).shape[1:] for layer in encoder.convolutions] == maps
+    assert encoder(torch.zeros(1, 1, *architecture.frame_shape, dtype=torch.uint8)).shape == (1, x.numel())
 
 
 def test_aitchisons_network_joins_320_features_and_12_numbers():
-    rules = plan_run(load_scenario("health_gathering_supreme"), "aitchison", {}, 0, "cpu")
-    network = build_network(rules.recipe, rules.layout)
+    blueprint = plan_run(load_scenario("health_gathering_supreme"), "aitchison", {}, 0, "cpu")
+    network = build_network(blueprint.architecture)
     assert network.dense.weight.shape == (1024, 332) and network.advantage.weight.shape == (16, 1024)
 
 
@@ -46,8 +51,8 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
 def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(
     name, scenario, pixels
 ):
-    rules = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels}, 0, "cpu")
-    recipe, network = rules.recipe, build_network(rules.recipe, rules.layout)
+    blueprint = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels}, 0, "cpu")
+    recipe, network = blueprint.recipe, build_network(blueprint.architecture)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
     pictures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     x = torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None].float()
@@ -55,56 +60,60 @@ def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_param
     for layer, (_, _, _, *pool) in zip(network.encoder.convolutions, recipe.convolutions, strict=True):
         x = layer(x).relu()
         x = F.max_pool2d(x, pool[0], padding=sum(pool[1:])) if pool else x
-    folded = torch.from_numpy(np.array([fold_patches(picture, recipe.patch) for picture in pictures]))
+    folded = torch.from_numpy(blueprint.architecture.fold(pictures))
     ours, plain = network.encoder(folded[None]), x.permute(0, 2, 3, 1).flatten(1)
     assert torch.allclose(ours, plain, atol=1e-4)
     gradients = (torch.autograd.grad(y.square().sum(), list(network.encoder.parameters())) for y in (ours, plain))
     for found, wanted in zip(*gradients, strict=True):
         assert (found - wanted).norm() < 1e-3 * wanted.norm()
-    assert size.parameters(recipe, rules.layout) == sum(p.numel() for p in network.parameters())
+    assert blueprint.architecture.shapes == {name: p.shape for name, p in network.named_parameters()}
 
 
 @pytest.mark.parametrize("settings", [{}, {"frame_stack": 2, "last_action": "one_hot"}], ids=["plain", "stacked"])
 @pytest.mark.parametrize("scenario", ["basic", "health_gathering_supreme"])
 @pytest.mark.parametrize("name", named_recipes())
-def test_the_actor_computes_what_the_network_does(name, scenario, settings):
-    _, recipe, layout, _ = vars(plan_run(load_scenario(scenario), name, settings, 0, "cpu")).values()
-    network, rng = build_network(recipe, layout), np.random.default_rng(0)
+def test_the_fast_policy_computes_what_the_network_does(name, scenario, settings):
+    recipe = planned(scenario, name, **settings).architecture
+    network, rng = build_network(recipe), np.random.default_rng(0)
     for parameter in network.parameters():  # so that no scale is 1, no offset 0 and no output near uniform
         parameter.data *= torch.from_numpy(rng.uniform(1, 3, parameter.shape))
         parameter.data += 0.1 * (parameter.dim() == 1)
     frames = rng.integers(256, size=(3, recipe.frame_stack, *recipe.frame_shape), dtype=np.uint8)
-    inputs = rng.random((3, recipe.frame_stack, layout.inputs), np.float32)
+    inputs = rng.random((3, recipe.frame_stack, len(recipe.spec.inputs)), np.float32)
     memory = rng.random((3, 2 * recipe.memory), np.float32)
     network.encoder.calibrate(torch.from_numpy(frames))
     with torch.no_grad():
         seen = map(torch.from_numpy, (frames[None], inputs.reshape(1, 3, -1), np.zeros((1, 3), bool), memory))
         outputs, state = network(*seen)
-    players = [SimpleNamespace(frames=f, inputs=i) for f, i in zip(frames, inputs, strict=True)]
-    values, remembered = Actor(recipe, network.export()).look(sight_of(players, memory))
+    values, remembered = Policy(network.architecture).load(export(network))(
+        PolicyInput(frames, inputs.reshape(3, -1), memory)
+    )
     assert values.dtype == remembered.dtype == np.float32
     assert values == pytest.approx(network.action_values(outputs[0]).numpy(), rel=1e-3, abs=1e-4)
     assert remembered == pytest.approx(state.numpy(), abs=1e-4)
 
 
 @pytest.mark.parametrize("setting", [{"dropout": 0.3}, {"noisy": True}])
-def test_the_actors_randomness_has_the_networks_mean_and_spread(setting):
-    network = build_network(toy_recipe(**setting), TOY_LAYOUT)
+def test_the_fast_policys_randomness_has_the_networks_mean_and_spread(setting):
+    network = toy_network(toy_recipe(**setting))
     frames, inputs, first, state = toy_inputs(network, steps=1)
-    actor, player = Actor(network.recipe, network.export()), SimpleNamespace(frames=frames[0, 0], inputs=inputs[0, :1])
+    policy, player = (
+        Policy(network.architecture).load(export(network)),
+        PolicyInput(*(x[:1].numpy() for x in (frames[0], inputs[0], state))),
+    )
     chance, luck = (
         StochasticMode(torch.Generator().manual_seed(0), True, True),
         StochasticMode(np.random.default_rng(0), True, True),
     )
     with torch.no_grad():
         theirs = np.array([network(frames, inputs, first, state, chance)[0][0, 0, :, 0].numpy() for _ in range(600)])
-    ours = np.array([actor.look(sight_of([player], state[:1].numpy()), luck)[0][0] for _ in range(600)])
+    ours = np.array([policy(player, luck)[0][0] for _ in range(600)])
     assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.15)
     assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2 * float(theirs.std(0).max()))
 
 
 def test_whitening_decorrelates_patches_and_standardises_features():
-    encoder = build_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], pixels="whitened"), TOY_LAYOUT).encoder
+    encoder = toy_network(toy_recipe(picture="8x4", convolutions=[[4, 2, 2]], pixels="whitened")).encoder
     rng = np.random.default_rng(0)
     frames = torch.from_numpy(rng.integers(100, size=(500, 1, 2, 4, 1)) + rng.integers(99, size=(500, 1, 2, 4, 4)))
     encoder.calibrate(frames.byte())
@@ -116,7 +125,7 @@ def test_whitening_decorrelates_patches_and_standardises_features():
 
 
 def test_whitening_a_blank_screen_stays_finite():
-    encoder = build_network(toy_recipe(pixels="whitened"), TOY_LAYOUT).encoder
+    encoder = toy_network(toy_recipe(pixels="whitened")).encoder
     blank = torch.zeros(5, 1, 1, 8, 1, dtype=torch.uint8)
     encoder.calibrate(blank)
     assert encoder(blank + 255).isfinite().all()
@@ -144,7 +153,7 @@ def test_memory_and_its_gradients_are_those_of_torchs_lstm_cell_cleared_at_each_
 
 
 def test_step_by_step_equals_unrolled_and_an_episodes_start_clears_memory():
-    network = build_network(toy_recipe(memory=6), TOY_LAYOUT)
+    network = toy_network(toy_recipe(memory=6))
     frames, inputs, first, state = toy_inputs(network)
     first[3] = True
     unrolled, _ = network(frames, inputs, first, state)
@@ -154,7 +163,7 @@ def test_step_by_step_equals_unrolled_and_an_episodes_start_clears_memory():
 
 
 def test_dueling_ignores_an_offset_per_atom_that_all_advantages_share():
-    network = build_network(toy_recipe(dueling=True, head="categorical", atoms=5), TOY_LAYOUT)
+    network = toy_network(toy_recipe(dueling=True, head="categorical", atoms=5))
     before, _ = network(*toy_inputs(network))
     network.advantage.bias.data += torch.arange(5.0).repeat(2)
     assert torch.allclose(network(*toy_inputs(network))[0], before, atol=1e-5)
@@ -164,7 +173,7 @@ def test_dueling_ignores_an_offset_per_atom_that_all_advantages_share():
 
 @pytest.mark.parametrize("setting", [{"dropout": 0.5}, {"noisy": True}])
 def test_randomness_is_on_only_when_asked_for(setting):
-    network = build_network(toy_recipe(**setting), TOY_LAYOUT)
+    network = toy_network(toy_recipe(**setting))
     on = StochasticMode(torch.Generator(), dropout=True, noise=True)
     assert not torch.equal(network(*toy_inputs(network), on)[0], network(*toy_inputs(network), on)[0])
     assert torch.equal(network(*toy_inputs(network))[0], network(*toy_inputs(network))[0])
@@ -172,5 +181,8 @@ def test_randomness_is_on_only_when_asked_for(setting):
 
 def test_exploration_draws_with_the_stated_probabilities():
     values, rng = np.tile(2 * np.log([1, 3, 6]), (20_000, 1)), np.random.default_rng(0)
-    assert np.bincount(boltzmann(values, 2, rng)) / 20_000 == pytest.approx([0.1, 0.3, 0.6], abs=0.015)
-    assert np.bincount(epsilon_greedy(values, 0.3, rng)) / 20_000 == pytest.approx([0.1, 0.1, 0.8], abs=0.015)
+    spec = planned("basic", buttons=["MOVE_LEFT", "MOVE_RIGHT"]).architecture.spec
+    assert np.bincount(boltzmann(values, spec, 2, rng)[:, 0]) / 20_000 == pytest.approx([0.1, 0.3, 0.6], abs=0.015)
+    assert np.bincount(epsilon_greedy(values, spec, 0.3, rng)[:, 0]) / 20_000 == pytest.approx(
+        [0.1, 0.1, 0.8], abs=0.015
+    )

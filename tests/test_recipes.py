@@ -114,6 +114,6 @@ def test_training_tests_and_evaluation_never_share_a_seed(seed, player, episode)
 
 
 def test_more_cores_mean_more_workers_for_the_same_players():
-    rules = plan_run(load_scenario("basic"), "fast", {"players": 8}, 0, "cpu")
-    shares = [share_cores(rules, list(range(cores))).shares for cores in (1, 2, 4, 64)]
+    blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8}, 0, "cpu")
+    shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]
     assert shares == [[8], [8], [3, 3, 2], [1] * 8]

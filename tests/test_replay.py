@@ -1,13 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import toy_recipe, toy_replay, toy_steps
+from helpers import toy, toy_recipe, toy_replay, toy_steps
 from hypothesis import given
 from hypothesis import strategies as st
 
 from doomq.experience import Steps
-from doomq.replay.ring import Replay, replay_records
+from doomq.replay.ring import Replay
 
 episodes_of_a_player = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=3, max_size=25)
 
@@ -19,15 +20,18 @@ def stamped(recipe, player, episodes):
         for episode, (length, died) in enumerate(episodes)
         for step in range(length + (not died))
     ]
-    records, frames = np.zeros(len(rows), replay_records(recipe, 0)), np.zeros((len(rows), 1, 8, 1), np.uint8)
+    records, frames = np.zeros(len(rows), toy(recipe).replay.record), np.zeros((len(rows), 1, 8, 1), np.uint8)
     records["seed"], records["index"], records["acted"], records["terminal"] = zip(*rows, strict=True)
-    records["action"] = records["reward"] = 10 * records["seed"] + records["index"]
+    records["action"][:, 0] = records["reward"] = 10 * records["seed"] + records["index"]
     frames[:, 0, :3, 0] = [(player + 1, *row[:2]) for row in rows]
     return Steps(frames, records)
 
 
 def filled(recipe, players):
-    replay, histories = Replay(recipe, 0, 9), [stamped(recipe, n, episodes) for n, episodes in enumerate(players)]
+    replay, histories = (
+        Replay(replace(toy(recipe).replay, longest_episode=9)),
+        [stamped(recipe, n, episodes) for n, episodes in enumerate(players)],
+    )
     for player, (frames, records) in enumerate(histories):
         for start in range(0, len(records), 2):
             replay.add(player, Steps(frames[start : start + 2], records[start : start + 2]))
@@ -63,7 +67,7 @@ def test_sequences_equal_a_plain_lists_however_often_the_ring_wraps(players, sta
                 counts = at >= 0 and records["acted"][at] and (span or records["seed"][at] == episode)
                 assert batch.weights[k, b] == counts
                 if counts:
-                    assert batch.actions[k, b] == batch.rewards[k, b] == 10 * e + s
+                    assert batch.actions[k, b, 0] == batch.rewards[k, b] == 10 * e + s
                     assert batch.terminal[k, b] == records["terminal"][at]
                     assert batch.continues[k, b] == (
                         k < 2 and records["acted"][at + 1] and records["seed"][at + 1] == e
@@ -74,10 +78,10 @@ def test_sequences_equal_a_plain_lists_however_often_the_ring_wraps(players, sta
 def test_seeds_and_actions_restore_the_replay(players, prioritized):
     recipe = toy_recipe(players=2, replay=14, sequence=2, prioritized=prioritized)
     replay, _ = filled(recipe, players)
-    twin = Replay(recipe, 0, 9)
+    twin = Replay(replace(toy(recipe).replay, longest_episode=9))
     twin.restore(replay.export())
     for player, slots, seed, actions in twin.fragments():
-        assert actions == [10 * seed + step for step in range(len(actions))]
+        assert actions == [(10 * seed + step,) for step in range(len(actions))]
         twin.frames[player, slots, 0, :3, 0] = [(player + 1, seed, s) for s in range(len(actions) + 1)][-len(slots) :]
     for ours, theirs in zip(*(r.sample(np.random.default_rng(1)) for r in (replay, twin)), strict=True):
         assert np.array_equal(ours, theirs)

@@ -1,15 +1,10 @@
 """Scenario files as people save them."""
 
 import pytest
-from helpers import CLEAN_CFG
+from helpers import CLEAN_CFG, planned
 
 from doomq import InputError
 from doomq.env.scenario import load_scenario
-from doomq.training.plan import plan_run
-
-
-def rules_of(scenario, **settings):
-    return plan_run(load_scenario(scenario), "fast", settings, 0, "cpu")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +51,7 @@ def test_untidy_files_read_like_clean_ones(cfg, saved):
 )
 def test_what_would_train_on_the_wrong_thing_is_refused(cfg, old, new, message):
     with pytest.raises(InputError, match=message):
-        rules_of(cfg(CLEAN_CFG.replace(old, new)))
+        planned(cfg(CLEAN_CFG.replace(old, new)))
 
 
 def test_bundled_names_ignore_case_and_hyphens():
@@ -66,17 +61,17 @@ def test_bundled_names_ignore_case_and_hyphens():
 
 
 def test_a_users_file_gets_no_bundled_settings_by_its_name(cfg):
-    assert rules_of(cfg(CLEAN_CFG, "defend_the_center.cfg")).recipe.shaping_fall == {}
+    assert planned(cfg(CLEAN_CFG, "defend_the_center.cfg")).recipe.shaping_fall == {}
 
 
 def test_picking_buttons_makes_a_refused_scenario_playable():
-    assert len(rules_of("deathmatch", buttons=["TURN_LEFT", "TURN_RIGHT", "ATTACK"]).layout.actions) == 6
+    assert len(planned("deathmatch", buttons=["TURN_LEFT", "TURN_RIGHT", "ATTACK"]).architecture.spec.choices) == 6
 
 
 def test_a_scenario_without_a_time_limit_gets_one():
-    assert rules_of("defend_the_line").time_limit == 4200
+    assert planned("defend_the_line").env.time_limit == 4200
 
 
 def test_declared_positions_are_not_inputs(cfg):
     declared = cfg(CLEAN_CFG + "available_game_variables = { POSITION_X HEALTH ANGLE }")
-    assert rules_of(declared).layout.variables == ("HEALTH",)
+    assert planned(declared).architecture.spec.variables == ("HEALTH",)

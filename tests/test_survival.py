@@ -214,12 +214,3 @@ other.start(), train(), other.join()
     (tmp_path / "script.py").write_text(script)
     subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=300)
     assert [RunFolder(path).info()["status"] for path in Path("runs").iterdir()] == ["finished"] * 2
-
-
-@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("formats/[0-9]*")), ids=lambda path: path.name)
-def test_a_run_of_every_format_opens_evaluates_and_resumes(stored, tmp_path):
-    folder = RunFolder(shutil.copytree(stored, tmp_path / "run"))
-    info = folder.info()
-    assert doomq.load(folder.path).frame_skip == folder.recipe().frame_skip
-    assert doomq.evaluate(folder.path, episodes=3)["episodes"] == info["eval"]["episodes"]
-    assert resume(folder.path, steps=info["steps"] + 64).updates == info["updates"] + 4

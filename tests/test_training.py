@@ -6,17 +6,13 @@ import shutil
 import av
 import pytest
 import vizdoom
-from helpers import CLEAN_CFG, SMALL, outcome
+from helpers import CLEAN_CFG, SMALL, outcome, quietly
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import doomq
 from doomq.evaluation.evaluate import watch
 from doomq.recipe.loading import named_recipes
 from doomq.store.folder import RunFolder
-
-
-def quietly(scenario, **options):
-    return doomq.train(scenario, progress=False, report=False, **options)
 
 
 def test_a_short_training_clearly_beats_random_play(tmp_path):

@@ -54,12 +54,12 @@ def train(
 
     settings = parse_overrides(overrides or [])
     if dry_run:
-        rules = runs.prepare(scenario, recipe, settings, steps, minutes, seed, device)
+        blueprint = runs.prepare(scenario, recipe, settings, steps, minutes, seed, device)
         if minutes:
             raise InputError("--minutes takes a measurement, which --dry-run does not; use --steps")
-        plan = describe(rules)
+        plan = describe(blueprint)
         figures = "".join(f"# {name}: {value:,}\n" for name, value in plan.items() if type(value) is int)
-        return _show(as_json, plan, f"{to_toml(rules.recipe)}\n{figures}".strip())
+        return _show(as_json, plan, f"{to_toml(blueprint.recipe)}\n{figures}".strip())
     run = runs.train(
         scenario, recipe=recipe, settings=settings, steps=steps, minutes=minutes,
         seed=seed, device=device, out=out, report=report,

@@ -1,7 +1,7 @@
 """The step and batch types, and the one indexing convention.
 
-Record t holds what the player saw, the action that it then took, and the reward that *followed*. Record t + 1 of the
-same player holds what it saw next. An episode ends in one of two ways:
+Record t holds what the agent saw, the action that it then took, and the reward that *followed*. Record t + 1 of the
+same environment holds what it saw next. An episode ends in one of two ways:
 
 - its last record is `terminal`: nothing follows, and the next record starts another episode;
 - it is cut short (a timeout, a lost engine): one more record, not `acted`, holds the last frame to bootstrap from.
@@ -12,33 +12,36 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from doomq.spec import Action, Spec
 
-def record_type(inputs: int, state: int) -> np.dtype:
-    """Everything about a step but its frame, with `inputs` numbers beside the picture and `state` of memory."""
+
+def record_type(spec: Spec, state: int) -> np.dtype:
+    """Everything about a step but its frame, with `state` numbers of memory."""
     return np.dtype(
         [
             ("seed", "<u4"),  # of the episode
             ("index", "<i4"),  # within the episode; 0 starts one
             ("checksum", "<u4"),  # of the frame
             ("reward", "<f4"),
-            ("action", "<i2"),
+            ("action", "<i2", (len(spec.groups),)),
             ("acted", "?"),
             ("terminal", "?"),
-            ("inputs", "<f4", (inputs,)),
+            ("inputs", "<f4", (len(spec.inputs),)),
+            ("labels", "<f4", (len(spec.labels),)),
             ("state", "<f2", (state,)),  # the memory before this frame was seen
         ]
     )
 
 
 class Steps(NamedTuple):
-    """Consecutive records of one player."""
+    """Consecutive records of one environment."""
 
     frames: np.ndarray
     records: np.ndarray
 
 
 class Frames(Protocol):
-    """Bytes [player, slot, *frame]: a NumPy array, or its like on the learner's device."""
+    """Bytes [env, slot, *frame]: a NumPy array, or its like on the learner's device."""
 
     def __getitem__(self, where: Any, /) -> Any: ...
     def __setitem__(self, where: Any, frames: np.ndarray, /) -> None: ...
@@ -51,16 +54,17 @@ class Batch(NamedTuple):
     inputs: np.ndarray  # [U+T+1, B, stack * inputs]
     first: np.ndarray  # [U+T+1, B] memory is cleared before this frame
     state: np.ndarray  # [B, state] memory before frame 0
-    actions: np.ndarray  # [T, B]
+    actions: np.ndarray  # [T, B, groups]
     rewards: np.ndarray  # [T, B]
     terminal: np.ndarray  # [T, B]
     continues: np.ndarray  # [T, B] step t + 1 is an action of the same episode, inside the sequence
     weights: np.ndarray  # [T, B] in the loss; 0 for padding
-    anchors: np.ndarray  # [2, B] player and position of each sequence's last trained step
+    labels: np.ndarray  # [T, B, labels]
+    anchors: np.ndarray  # [2, B] environment and position of each sequence's last trained step
 
 
 class PolicyInput(NamedTuple):
-    """What B players choose their next actions from."""
+    """What B environments' next actions are chosen from."""
 
     frames: np.ndarray  # [B, stack, *frame]
     inputs: np.ndarray  # [B, stack * inputs]
@@ -69,24 +73,16 @@ class PolicyInput(NamedTuple):
 
 @dataclass
 class EnvState:
-    """Where a player is. An episode is its seed and its actions, so this rebuilds the engine."""
+    """Where an environment is. An episode is its seed and its actions, so this rebuilds the engine."""
 
     memory: np.ndarray
     episode: int = 0
-    actions: list[int] = field(default_factory=list)
-
-
-class Layout(NamedTuple):
-    """What an agent presses and reads, once its recipe has met a scenario."""
-
-    buttons: tuple[str, ...]
-    actions: tuple[tuple[int, ...], ...]
-    variables: tuple[str, ...]
-    inputs: int  # numbers beside each frame
+    actions: list[Action] = field(default_factory=list)
+    stake: float = 0.0  # see `rewards.Step`
 
 
 Weights = dict[str, np.ndarray]
 """A network's arrays, by name."""
 
-Episode = dict[str, float]
-"""One played episode: seed, return, kills, tics, mean_health and shots."""
+Episode = dict[str, Any]
+"""One played episode: its seed and its measures."""

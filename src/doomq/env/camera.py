@@ -1,28 +1,23 @@
 """An episode again, from its seed and actions, with every tic drawn for a person to watch."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-import vizdoom
 
 from doomq.env.engine import Engine
-from doomq.env.env import Rules
-from doomq.env.observations import configure
+from doomq.env.env import EnvConfig
+from doomq.spec import Action
 
 TICS_PER_SECOND = 35
 
 
-def replay(rules: Rules, seed: int, actions: Sequence[int], resolution: str) -> Iterator[tuple[int, np.ndarray, float]]:
-    """For each tic: the step that it belongs to, the screen after it, and the return so far."""
-
-    def new_game() -> vizdoom.DoomGame:
-        game = rules.scenario.new_game()
-        looks = {"resolution": resolution, "grey": False, "hud": True, "weapon": True, "flashes": True}
-        configure(game, rules.recipe.model_copy(update=looks), rules.layout)
-        game.set_episode_timeout(0)
-        return game
-
-    engine = Engine(new_game, rules.recipe.engine_deadline)
+def replay(
+    config: EnvConfig, seed: int, actions: Sequence[Action], resolution: str
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each tic: the step that it belongs to, and the screen after it."""
+    view = replace(config.view, resolution=resolution, grey=False, hud=True, weapon=True, flashes=True)
+    engine = Engine(replace(config, view=view).new_game, config.engine_deadline)
     engine.start()
     game = engine.game
     try:
@@ -30,13 +25,13 @@ def replay(rules: Rules, seed: int, actions: Sequence[int], resolution: str) -> 
             game.set_seed(seed)
             game.new_episode()
         state = game.get_state()
-        for tic in range(min(rules.time_limit, len(actions) * rules.recipe.frame_skip)):
+        for tic in range(min(config.time_limit, len(actions) * config.frame_skip)):
             if game.is_episode_finished():
                 break
-            step = tic // rules.recipe.frame_skip
+            step = tic // config.frame_skip
             with engine.watched():
-                game.make_action(rules.layout.actions[actions[step]], 1)
+                game.make_action(view.spec.press(actions[step]), 1)
             state = game.get_state() or state
-            yield step, state.screen_buffer, game.get_total_reward()
+            yield step, state.screen_buffer
     finally:
         engine.kill()

@@ -2,31 +2,42 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import vizdoom
 
+from doomq.env import score
 from doomq.env.engine import Engine, EngineFailure
-from doomq.env.observations import GameState, Observer, configure
-from doomq.env.rewards import Score, stake_of, training_reward, variables_read
+from doomq.env.observations import GameState, Observer, View
+from doomq.env.rewards import Step, Term, training_reward
 from doomq.env.scenario import Scenario
 from doomq.errors import RunError
-from doomq.experience import Episode, Layout
-from doomq.recipe.settings import Recipe
+from doomq.experience import Episode
+from doomq.spec import Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Rules:
-    """All that it takes to play."""
-
+class EnvConfig:
     scenario: Scenario
-    recipe: Recipe
-    layout: Layout
+    view: View
+    frame_skip: int
     time_limit: int
+    timeout_is_terminal: bool
+    engine_deadline: float
+    horizon: float  # the discount's, in tics
+    terms: Sequence[Term] = ()
+    variables_read: tuple[str, ...] = ()  # by the terms
+
+    def new_game(self) -> vizdoom.DoomGame:
+        game = self.scenario.new_game()
+        self.view.configure(game)
+        # We count the tics: the engine's own timeout withholds the last frame.
+        game.set_episode_timeout(0)
+        return game
 
 
 class EpisodeLost(RunError):
@@ -34,30 +45,30 @@ class EpisodeLost(RunError):
 
 
 class Env:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._variables = {name: getattr(vizdoom.GameVariable, name) for name in variables_read(rules.recipe)}
-        self.senses = Observer(rules.recipe, rules.layout)
+    def __init__(self, config: EnvConfig) -> None:
+        self._config, self.spec = config, config.view.spec
+        names = {*score.VARIABLES, *config.variables_read, *self.spec.labels}
+        self._variables = {name: getattr(vizdoom.GameVariable, name) for name in names}
+        self.observer = Observer(config.view)
         self.state: GameState
         self.seed = -1
         self._pressed: float | None = None
-        self.actions: list[int] = []
+        self.actions: list[Action] = []
         self.over = self.terminal = False
-        self.stake = 0.0  # the unit of the hints, which the trainer sets
-        self.stake_shown = 0.0  # by the last step
-        self.engine = Engine(self._new_game, rules.recipe.engine_deadline)
+        self.stake = 0.0
+        self.engine = Engine(config.new_game, config.engine_deadline)
         self._restart()
 
-    def begin(self, seed: int, actions: Iterable[int] = ()) -> None:
+    def reset(self, seed: int, actions: Iterable[Action] = ()) -> None:
         """Start an episode, and play it as far as `actions` go."""
         try:
-            self._begin(seed)
+            self._reset(seed)
         except EngineFailure:
             self._recover(seed, [])
         for action in actions:
             self.step(action)
 
-    def press(self, action: int) -> None:
+    def press(self, action: Action) -> None:
         """Optionally, the engine's half of the next `step` ahead of time.
 
         Switching to an engine leaves the caches cold, so a batch runs faster with all its switches together.
@@ -65,7 +76,7 @@ class Env:
         with contextlib.suppress(EngineFailure):  # `step` meets the failure again
             self._pressed = self._press(action)
 
-    def step(self, action: int) -> float:
+    def step(self, action: Action) -> float:
         """Act, and return the training reward."""
         try:
             return self._step(action)
@@ -73,14 +84,10 @@ class Env:
             return self._recover(self.seed, [*self.actions, action])
 
     def episode(self) -> Episode:
-        return self._score.episode(self.seed, self._rules.time_limit)
+        return self._score.episode(self.seed, self._config.time_limit)
 
-    def _new_game(self) -> vizdoom.DoomGame:
-        game = self._rules.scenario.new_game()
-        configure(game, self._rules.recipe, self._rules.layout)
-        # We count the tics: the engine's own timeout withholds the last frame.
-        game.set_episode_timeout(0)
-        return game
+    def labels(self) -> list[float]:
+        return [self._readings[name] for name in self.spec.labels]
 
     def _restart(self) -> None:
         for _ in range(START_ATTEMPTS):
@@ -88,14 +95,14 @@ class Env:
                 return self.engine.start()
             except EngineFailure as error:
                 why = str(error)
-        raise RunError(f"the engine cannot start {self._rules.scenario.name}: {why}")
+        raise RunError(f"the engine cannot start {self._config.scenario.name}: {why}")
 
-    def _recover(self, seed: int, actions: list[int]) -> float:
+    def _recover(self, seed: int, actions: list[Action]) -> float:
         log.warning("an engine died or froze; starting another and replaying episode %d", seed)
         self._restart()
         reward = 0.0
         try:
-            self._begin(seed)
+            self._reset(seed)
             for action in actions:
                 reward = self._step(action)
         except EngineFailure:
@@ -103,30 +110,30 @@ class Env:
             raise EpisodeLost(f"episode {seed} killed its engine twice") from None
         return reward
 
-    def _begin(self, seed: int) -> None:
+    def _reset(self, seed: int) -> None:
         game = self.engine.game
         with self.engine.watched():
             game.set_seed(seed)
             game.new_episode()
         state = game.get_state()
         if state is None:
-            raise RunError(f"episodes of {self._rules.scenario.name} end before the player can act")
+            raise RunError(f"episodes of {self._config.scenario.name} end before the player can act")
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
-        self._score, self._readings, self._tic = Score(), self._read(), game.get_episode_time()
-        self.senses.observe(state, None)
+        self._score, self._readings, self._tic = score.Score(), self._read(), game.get_episode_time()
+        self.observer.observe(state, None)
 
     def _tics(self) -> int:
-        return min(self._rules.recipe.frame_skip, self._rules.time_limit - self._score.tics)
+        return min(self._config.frame_skip, self._config.time_limit - self._score.tics)
 
-    def _press(self, action: int) -> float:
+    def _press(self, action: Action) -> float:
         if self.over:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
         with self.engine.watched():
-            return self.engine.game.make_action(self._rules.layout.actions[action], self._tics())
+            return self.engine.game.make_action(self.spec.press(action), self._tics())
 
-    def _step(self, action: int) -> float:
-        game, rules, tics = self.engine.game, self._rules, self._tics()
+    def _step(self, action: Action) -> float:
+        game, config, tics = self.engine.game, self._config, self._tics()
         reward, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
         finished, died = game.is_episode_finished(), game.is_player_dead()
         before, self._readings = self._readings, self._read()
@@ -135,14 +142,14 @@ class Env:
         self._tic += tics
         self._score.add(reward, tics, before, self._readings, died)
         self.actions.append(action)
-        self.over = finished or self._score.tics >= rules.time_limit
+        self.over = finished or self._score.tics >= config.time_limit
         ended = died or (finished and not game.is_episode_timeout_reached())
-        self.terminal = ended or (self.over and rules.recipe.timeout_is_terminal)
+        self.terminal = ended or (self.over and config.timeout_is_terminal)
         # A limit built into the wad withholds the last frame too; the one before stands in for it.
         self.state = game.get_state() or self.state
-        self.senses.observe(self.state, action)
-        self.stake_shown = stake_of(rules.recipe, reward, game.get_living_reward(), rules.time_limit)
-        return training_reward(rules.recipe, reward, before, self._readings, died, self.stake)
+        self.observer.observe(self.state, action)
+        self.stake = max(self.stake, abs(reward), abs(game.get_living_reward()) * config.horizon)
+        return training_reward(config.terms, Step(reward, before, self._readings, died, self.stake))
 
     def _read(self) -> dict[str, float]:
         read = self.engine.game.get_game_variable

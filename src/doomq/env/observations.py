@@ -1,85 +1,115 @@
-"""What an agent sees: how the game is drawn for it, and how a game state becomes a frame and inputs."""
+"""What an agent sees: how the game is drawn for it, and how a game state becomes a picture and inputs."""
 
 import math
 from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 import vizdoom
 
-from doomq.experience import Layout
-from doomq.recipe.settings import Recipe
+from doomq.spec import Action, Buttons, Spec, chose
 
 Game = vizdoom.DoomGame
-WAVE_HEIGHT = 3  # at 1, the many picture features drown the waves out
 GameState = vizdoom.GameState
+WAVE_HEIGHT = 3  # at 1, the many picture features drown the waves out
 
 
-def configure(game: Game, recipe: Recipe, layout: Layout) -> None:
-    """Set the picture, buttons and variables. Every render flag is set: scenario files disagree on them."""
-    game.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{recipe.resolution.upper()}"))
-    game.set_screen_format(vizdoom.ScreenFormat.GRAY8 if recipe.grey else vizdoom.ScreenFormat.RGB24)
-    game.set_render_hud(recipe.hud)
-    game.set_render_weapon(recipe.weapon)
-    game.set_render_screen_flashes(recipe.flashes)
-    game.set_render_minimal_hud(False)
-    game.set_render_crosshair(False)
-    game.set_render_decals(False)
-    game.set_render_particles(False)
-    game.set_render_messages(False)
-    game.set_render_all_frames(False)
-    game.set_render_effects_sprites(True)
-    game.set_render_corpses(True)
-    game.set_available_buttons([getattr(vizdoom.Button, name) for name in layout.buttons])
-    game.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in layout.variables])
+@dataclass(frozen=True)
+class View:
+    """An agent's side of any game: what it is shown, and what it presses."""
 
+    resolution: str
+    crop: list[float]
+    picture_size: tuple[int, int]
+    grey: bool
+    hud: bool
+    weapon: bool
+    flashes: bool
+    frame_stack: int
+    variables: tuple[str, ...]
+    episode_tic: bool
+    last_action: str
+    raw_inputs: bool
+    octaves: int
+    buttons: tuple[str, ...]
+    groups: tuple[tuple[Buttons, ...], ...]
+    labels: tuple[str, ...] = ()
 
-def fold_patches(picture: np.ndarray, patch: int) -> np.ndarray:
-    """[H, W, C] to [H/p, W/p, p·p·C]. Edge pixels that fill no patch are ones the convolution would never reach."""
-    rows, columns = picture.shape[0] // patch, picture.shape[1] // patch
-    strips = picture[: rows * patch, : columns * patch].reshape(rows, patch, columns, -1)
-    # Moving each strip of a patch as one item is several times faster than moving its bytes.
-    items = strips.view(f"V{strips.shape[3]}")[..., 0]
-    return np.ascontiguousarray(items.transpose(0, 2, 1)).view(np.uint8)
+    @cached_property
+    def spec(self) -> Spec:
+        numbers = [*self.variables, *["tic"] * self.episode_tic]
+        waves = [f"{name} {wave} {n + 1}" for name in numbers for n in range(self.octaves) for wave in ("sin", "cos")]
+        last_action = {
+            "none": [],
+            "index": [f"choice in group {group}" for group in range(len(self.groups))],
+            "one_hot": [chose(choice) for choice in range(sum(map(len, self.groups)))],
+        }[self.last_action]
+        picture = (self.picture_size[1], self.picture_size[0], 1 if self.grey else 3)
+        return Spec(picture, self.variables, (*numbers, *waves, *last_action), self.buttons, self.groups, self.labels)
+
+    @cached_property
+    def screen_shape(self) -> tuple[int, ...]:
+        width, height = map(int, self.resolution.split("x"))
+        return (height, width) if self.grey else (height, width, 3)
+
+    def configure(self, game: Game) -> None:
+        """Set the picture, buttons and variables. Every render flag is set: scenario files disagree on them."""
+        game.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{self.resolution.upper()}"))
+        game.set_screen_format(vizdoom.ScreenFormat.GRAY8 if self.grey else vizdoom.ScreenFormat.RGB24)
+        game.set_render_hud(self.hud)
+        game.set_render_weapon(self.weapon)
+        game.set_render_screen_flashes(self.flashes)
+        game.set_render_minimal_hud(False)
+        game.set_render_crosshair(False)
+        game.set_render_decals(False)
+        game.set_render_particles(False)
+        game.set_render_messages(False)
+        game.set_render_all_frames(False)
+        game.set_render_effects_sprites(True)
+        game.set_render_corpses(True)
+        game.set_available_buttons([getattr(vizdoom.Button, name) for name in self.buttons])
+        game.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in self.variables])
 
 
 class Observer:
-    """One player's latest frames and inputs, oldest first. An episode's first frame fills the whole stack."""
+    """One game's latest pictures and inputs, oldest first. An episode's first observation fills the whole stack."""
 
-    def __init__(self, recipe: Recipe, layout: Layout) -> None:
-        self._recipe, self._layout = recipe, layout
-        self._size, self._patch = recipe.picture_size, recipe.patch
-        self.frames: deque[np.ndarray] = deque(maxlen=recipe.frame_stack)
-        self.inputs: deque[np.ndarray] = deque(maxlen=recipe.frame_stack)
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.pictures: deque[np.ndarray] = deque(maxlen=view.frame_stack)
+        self.inputs: deque[np.ndarray] = deque(maxlen=view.frame_stack)
 
-    def observe(self, state: GameState, last_action: int | None) -> None:
+    def observe(self, state: GameState, last_action: Action | None) -> None:
         """Take in a state. `last_action` is None at an episode's start."""
-        frame, inputs = self._frame(state.screen_buffer), self._inputs(state, last_action)
-        for _ in range(self._recipe.frame_stack if last_action is None else 1):
-            self.frames.append(frame)
+        picture, inputs = self._picture(state.screen_buffer), self._inputs(state, last_action)
+        for _ in range(self._view.frame_stack if last_action is None else 1):
+            self.pictures.append(picture)
             self.inputs.append(inputs)
 
-    def _frame(self, screen: np.ndarray) -> np.ndarray:
-        top, bottom = self._recipe.crop
-        picture = screen[round(top * len(screen)) : round(bottom * len(screen))]
-        if picture.shape[1::-1] != self._size:
-            picture = cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA)
-        return fold_patches(picture, self._patch)
+    def _picture(self, screen: np.ndarray) -> np.ndarray:
+        view = self._view
+        picture = screen[round(view.crop[0] * len(screen)) : round(view.crop[1] * len(screen))]
+        if picture.shape[1::-1] != view.picture_size:
+            picture = cv2.resize(picture, view.picture_size, interpolation=cv2.INTER_AREA)
+        return picture.reshape(view.spec.picture)
 
-    def _inputs(self, state: GameState, last_action: int | None) -> np.ndarray:
-        recipe = self._recipe
+    def _inputs(self, state: GameState, last_action: Action | None) -> np.ndarray:
+        view = self._view
         numbers = [] if state.game_variables is None else state.game_variables.tolist()
-        if recipe.episode_tic:
+        if view.episode_tic:
             numbers.append(state.tic)
-        if not recipe.raw_inputs:
+        if not view.raw_inputs:
             # A logarithm suits ammunition in tens and scores in thousands alike.
             numbers = [math.copysign(math.log1p(abs(number)), number) / 2 for number in numbers]
-        angles = [number * 2**octave for number in numbers for octave in range(1, recipe.octaves + 1)]
+        angles = [number * 2**octave for number in numbers for octave in range(1, view.octaves + 1)]
         numbers += [WAVE_HEIGHT * wave(angle) for angle in angles for wave in (math.sin, math.cos)]
-        if recipe.last_action == "index":
-            numbers.append(last_action or 0)
-        inputs = np.zeros(self._layout.inputs, np.float32)
+        if view.last_action == "index":
+            numbers.extend(last_action or ())
+        inputs = np.zeros(len(view.spec.inputs), np.float32)
         inputs[: len(numbers)] = numbers
-        if recipe.last_action == "one_hot" and last_action is not None:
-            inputs[len(numbers) + last_action] = 1
+        if view.last_action == "one_hot":
+            for start, choice in zip(view.spec.starts, last_action or (), strict=False):
+                inputs[len(numbers) + start + choice] = 1
         return inputs

@@ -1,69 +1,71 @@
-"""The training reward, and the score that it never touches."""
+"""The training reward: a list of terms, each of which takes a step and gives its reward after that term."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-
-from doomq.experience import Episode
-from doomq.recipe.settings import Recipe
 
 Readings = Mapping[str, float]
 
 
-def variables_read(recipe: Recipe) -> list[str]:
-    return sorted({"HEALTH", "KILLCOUNT", "AMMO2", *recipe.shaped_variables})
+@dataclass(slots=True)
+class Step:
+    reward: float  # the scenario's own for the first term, and then what the term before gave
+    before: Readings
+    after: Readings
+    died: bool
+    # The scenario's scale: the largest reward that one step has paid this environment or, if that is more, the living
+    # reward over the discount's horizon.
+    stake: float = 0.0
 
 
-def stake_of(recipe: Recipe, reward: float, living_reward: float, time_limit: int) -> float:
-    """What a step shows of the scenario's scale: its own reward, or the living reward over the discount's horizon."""
-    horizon = time_limit if recipe.discount == 1 else min(time_limit, recipe.frame_skip / (1 - recipe.discount))
-    return abs(recipe.scenario_reward) * max(abs(reward), abs(living_reward) * horizon)
+Term = Callable[[Step], float]
 
 
-def training_reward(
-    recipe: Recipe, reward: float, before: Readings, after: Readings, died: bool, stake: float = 0.0
-) -> float:
-    """`stake` is the unit of the hints."""
-    shaped = recipe.scenario_reward * reward + recipe.death_reward * died
-    hint = 0.0
-    for name, (gained, lost) in recipe.hints.items():
-        change = after[name] - before[name]
-        hint += abs(change) * (gained if change > 0 else lost)
-    shaped += stake * min(max(hint, -1), 1)
-    for name, weight in recipe.shaping.items():
-        shaped += weight * (after[name] - before[name])
-    for name, weight in recipe.shaping_rise.items():
-        shaped += weight * max(0.0, after[name] - before[name])
-    for name, weight in recipe.shaping_fall.items():
-        shaped += weight * max(0.0, before[name] - after[name])
-    return shaped if recipe.reward_ceiling == "none" else min(shaped, recipe.reward_ceiling)
+@dataclass(frozen=True)
+class Outcome:
+    scenario_reward: float
+    death_reward: float
+
+    def __call__(self, step: Step) -> float:
+        return self.scenario_reward * step.reward + self.death_reward * step.died
 
 
-@dataclass
-class Score:
-    """An episode's running totals."""
+@dataclass(frozen=True)
+class Change:
+    """Pays for each point by which a game variable rises or falls."""
 
-    reward: float = 0.0
-    tics: int = 0
-    health_tics: float = 0.0
-    kills: float = 0.0
-    shots: float = 0.0
-    died: bool = False
+    variable: str
+    rise: float
+    fall: float
 
-    def add(self, reward: float, tics: int, before: Readings, after: Readings, died: bool) -> None:
-        self.reward += reward
-        self.tics += tics
-        self.health_tics += tics * max(0.0, after["HEALTH"])
-        self.kills = after["KILLCOUNT"]
-        self.shots += max(0.0, before["AMMO2"] - after["AMMO2"])
-        self.died = died
+    def __call__(self, step: Step) -> float:
+        return step.reward + self.worth(step)
 
-    def episode(self, seed: int, time_limit: int) -> Episode:
-        return {
-            "seed": seed,
-            "return": self.reward,
-            "kills": int(self.kills),
-            "tics": self.tics,
-            # The time that a death cuts off counts as health 0.
-            "mean_health": self.health_tics / max(1, time_limit if self.died else self.tics),
-            "shots": int(self.shots),
-        }
+    def worth(self, step: Step) -> float:
+        change = step.after[self.variable] - step.before[self.variable]
+        return abs(change) * (self.rise if change > 0 else self.fall)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Changes that are paid in stakes, and at most one stake a step, so that they suit any reward's scale."""
+
+    changes: Sequence[Change]
+    weight: float
+
+    def __call__(self, step: Step) -> float:
+        stakes = sum(change.worth(step) for change in self.changes)
+        return step.reward + self.weight * step.stake * min(max(stakes, -1), 1)
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    top: float
+
+    def __call__(self, step: Step) -> float:
+        return min(step.reward, self.top)
+
+
+def training_reward(terms: Sequence[Term], step: Step) -> float:
+    for term in terms:
+        step.reward = term(step)
+    return step.reward

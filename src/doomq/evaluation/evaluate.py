@@ -1,25 +1,21 @@
 """Loading, scoring and filming trained agents."""
 
-from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any
 
 from doomq import seeds
-from doomq.env.actions import time_limit
-from doomq.env.env import Rules
+from doomq.build import build_env
 from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
+from doomq.evaluation.play import EvaluationOptions, Playthrough, play, play_episodes, summarise
 from doomq.experience import Episode, Weights
 from doomq.machine import allowed_cores
 from doomq.policy.agent import Agent
-from doomq.policy.fast import Actor
+from doomq.policy.fast import Policy
 from doomq.recipe.settings import MAX_TICS
 from doomq.store.agent_file import StoredAgent, open_agent
-from doomq.workers.messages import EvaluationOptions
 from doomq.workers.pool import Pool
-
-MEASURES = ("return", "kills", "tics", "mean_health", "shots")
+from doomq.workers.workspace import Workspace
 
 
 def load(agent: str | Path) -> Agent:
@@ -27,7 +23,12 @@ def load(agent: str | Path) -> Agent:
     stored = open_agent(agent)
     if stored.origin["scenario"]["bundled"] or stored.folder.scenario_copy.is_dir():
         stored.scenario()  # warns if it has changed
-    return Agent(Actor(stored.recipe, stored.weights), stored.layout)
+    return Agent(
+        Policy(stored.architecture).load(stored.weights),
+        stored.view,
+        stored.recipe.frame_skip,
+        stored.recipe.test_epsilon,
+    )
 
 
 def evaluate(
@@ -48,7 +49,7 @@ def evaluate(
     if dropout and not stored.recipe.dropout:
         raise InputError("this agent was trained without dropout, so there is none to leave on")
     options = EvaluationOptions(stored.recipe.test_epsilon if epsilon is None else epsilon, dropout)
-    with Pool(_rules(stored, scenario, tics), allowed_cores()) as pool:
+    with _pool(stored, scenario, tics) as pool:
         return play_episodes(pool, stored.weights, episode_seeds, options)
 
 
@@ -58,53 +59,37 @@ def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[
     if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
         raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
     stored = open_agent(agent)
-    rules = _rules(stored, None, None)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-    with Pool(rules, allowed_cores()) as pool:
+    with _pool(stored, None, None) as pool:
         episode = film(pool, stored.weights, seed, EvaluationOptions(stored.recipe.test_epsilon), out, small)
     return {"video": str(out), **summarise([episode])}
 
 
-def play_episodes(
-    pool: Pool,
-    weights: Weights,
-    episode_seeds: range,
-    options: EvaluationOptions,
-    check: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:
-    played = dict(pool.map("play", [(seed, options) for seed in episode_seeds], weights, check))
-    return summarise([played[index].episode for index in sorted(played)])
-
-
 def film(pool: Pool, weights: Weights, seed: int, options: EvaluationOptions, out: Path, small: bool) -> Episode:
-    ((_, playthrough),) = pool.map("play", [(seed, options)], weights)
+    ((_, playthrough),) = pool.map(play, [(seed, options)], weights)
     partial = out.with_name(f".partial-{out.name}").resolve()
     try:
-        list(pool.map("film", [(playthrough, partial, small)]))
+        list(pool.map(_write_video, [(playthrough, partial, small)]))
         partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)
     return playthrough.episode
 
 
-def summarise(episodes: list[Episode]) -> dict[str, Any]:
-    mean = {name: fmean(episode[name] for episode in episodes) for name in MEASURES}
-    return {
-        "episodes": episodes,
-        "mean": mean,
-        "std": {name: pstdev(episode[name] for episode in episodes) for name in MEASURES},
-        "kills_per_shot": mean["kills"] / mean["shots"] if mean["shots"] else None,
-    }
+def _write_video(workspace: Workspace, playthrough: Playthrough, path: Path, small: bool) -> None:
+    from doomq.evaluation.video import write_video  # the codec is slow to import and seldom needed
+
+    write_video(workspace.config, playthrough, path, small)
 
 
-def _rules(stored: StoredAgent, other: str | Path | None, tics: int | None) -> Rules:
+def _pool(stored: StoredAgent, other: str | Path | None, tics: int | None) -> Pool:
     if tics is not None and not 1 <= tics <= MAX_TICS:
         raise InputError(f"tics must be from 1 to {MAX_TICS:,}, not {tics}")
     scenario = stored.scenario() if other is None else load_scenario(other)
     own = [*stored.recipe.buttons, *stored.recipe.extra_buttons]
-    if missing := [button for button in stored.layout.buttons if button not in (*scenario.buttons, *own)]:
+    if missing := [button for button in stored.view.buttons if button not in (*scenario.buttons, *own)]:
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
-    return Rules(scenario, stored.recipe, stored.layout, tics or time_limit(stored.recipe, scenario))
+    return Pool(build_env(stored.recipe, scenario, stored.view, tics), stored.architecture, allowed_cores())

@@ -7,16 +7,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
 
 class Optimizer:
-    def __init__(self, kind: str, network: nn.Module) -> None:
-        self._kind = kind
-        self._names = [name for name, _ in network.named_parameters()]
-        self._parameters: list[Tensor] = list(network.parameters())
+    def __init__(self, kind: str, parameters: Mapping[str, Tensor]) -> None:
+        self._kind, self._names, self._parameters = kind, list(parameters), list(parameters.values())
         self._state = {
             "step": [torch.zeros((), device=p.device if kind == "adam" else "cpu") for p in self._parameters],
             "square": [torch.zeros_like(p) for p in self._parameters],

@@ -1,6 +1,7 @@
 """Which device learns, and in what precision."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,10 @@ import torch
 from torch import Tensor
 
 from doomq.errors import InputError
+
+_GLOBAL_STATE = threading.RLock()  # torch's generator and settings are shared by every run in this process
+_runs = 0
+_restore_settings = contextlib.ExitStack()
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,7 +38,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextlib.contextmanager
@@ -49,20 +54,49 @@ def products_in_tf32(allowed: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from torch's global generators as this seed says, and leave the caller's random numbers alone."""
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with _GLOBAL_STATE, torch.random.fork_rng(gpus):
+        for generator in [torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)]:
+            generator.manual_seed(seed)
+        yield
+
+
+@contextlib.contextmanager
 def repeatable(threads: int) -> Iterator[None]:
-    """Set torch up for a run, and put the caller's settings back afterwards."""
-    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before = torch.get_num_threads(), torch.backends.cudnn.deterministic, products.fp32_precision
-    if torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported():
-        # MKL leaves AMD's AVX-512 idle. This hands products to oneDNN, which without AMX still makes them in fp32.
-        products.fp32_precision = "bf16"
+    """Set torch up for a run, whatever the caller has set, and put the caller's settings back after the last run."""
+    global _runs
+    threads_before = torch.get_num_threads()
+    with _GLOBAL_STATE:
+        if not _runs:
+            _restore_settings.enter_context(_process_settings())
+        _runs += 1
     torch.set_num_threads(threads)
-    torch.backends.cudnn.deterministic = True
     # Adam's moments for idle units decay into denormal numbers, which CPUs handle very slowly.
     torch.set_flush_denormal(True)
     try:
-        yield
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(before[0])
+        torch.set_num_threads(threads_before)
+        with _GLOBAL_STATE:
+            _runs -= 1
+            if not _runs:
+                _restore_settings.close()
+
+
+@contextlib.contextmanager
+def _process_settings() -> Iterator[None]:
+    products, cpu = torch.backends.mkldnn.matmul, torch.cpu.get_capabilities()  # type: ignore[attr-defined]
+    before = torch.get_default_dtype(), torch.backends.cudnn.deterministic, products.fp32_precision
+    # MKL leaves AMD's AVX-512 idle. "bf16" hands products to oneDNN, which without AMX still makes them in fp32.
+    products.fp32_precision = "bf16" if cpu.get("avx512_bf16") and not cpu.get("amx_tile") else "ieee"
+    torch.backends.cudnn.deterministic = True
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before[0])
         torch.backends.cudnn.deterministic, products.fp32_precision = before[1:]

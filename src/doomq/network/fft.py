@@ -6,8 +6,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from doomq.recipe.settings import Recipe
-
 
 class Transforms(NamedTuple):
     """`result @ ((kernel @ w) * (picture @ x))` is `numpy.correlate(x, w)`."""
@@ -29,13 +27,9 @@ def transforms(height: int, taps: int) -> Transforms:
     return Transforms(*(matrix.astype(np.float32, order="C") for matrix in (picture, kernel, result)))
 
 
-def suits(recipe: Recipe) -> bool:
-    """Whether the first layer is pooled, has stride 1, and needs under half the multiplications this way."""
-    filters, kernel, stride, *pool = recipe.convolutions[0]
-    height, _, colours = recipe.frame_shape
-    if stride > 1 or not pool:
-        return False
-    channels, rows, products = colours * recipe.frame_stack, height - kernel + 1, 1.5 * height
+def pays(channels: int, height: int, kernel: int, filters: int) -> bool:
+    """Whether a convolution of stride 1 needs under half the multiplications this way."""
+    rows, products = height - kernel + 1, 1.5 * height
     spectral = products * (height * channels + kernel * channels * filters + rows * filters)
     return 2 * spectral < rows * kernel**2 * channels * filters
 

@@ -1,5 +1,6 @@
-"""A first convolution and its max-pool as one step, for the layers that `fft.suits`, on a CPU."""
+"""The encoder for a large pooled first layer, which is nearly all of such a network's work, with its CPU shortcuts."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,21 +10,50 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from doomq.network import fft
+from doomq.network.architecture import Convolution
+from doomq.network.encoder import ConvolutionalEncoder
+
+MAX_CACHE_BYTES = 2**26
 
 
-def convolve_and_pool(frames: Tensor, weight: Tensor, pool: list[int]) -> Tensor:
-    """Bytes [N, stack, H, W, C] to [N, h, w, filters], without the bias. `pool` is its side and any padding."""
-    return _PooledConvolution.apply(frames, weight, pool)
+class FFTEncoder(ConvolutionalEncoder):
+    _cache: dict[bytes, Tensor] | None = None
+
+    def hold_still(self) -> None:
+        """From here on, remember the features of each stack: most that are sampled have come up before."""
+        self._cache = {}
+
+    def forward(self, frames: Tensor) -> Tensor:
+        if self._cache is None or not frames.is_cpu:
+            return super().forward(frames)
+        if len(self._cache) * 4 * self._architecture.features > MAX_CACHE_BYTES:
+            self._cache.clear()
+        features = []
+        # Each stack is encoded alone, in fp32, so remembering cannot change a result by a bit.
+        with torch.autocast("cpu", enabled=False):
+            for stack in frames.contiguous():
+                key = hashlib.sha256(stack.numpy().data).digest()
+                if key not in self._cache:
+                    self._cache[key] = super().forward(stack[None])
+                features.append(self._cache[key])
+        return torch.cat(features)
+
+    def _first_layer(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        if not frames.is_cpu:
+            return super()._first_layer(frames, weight, bias)
+        return _PooledConvolution.apply(frames, weight, self._architecture.convolutions[0]) + bias
 
 
 class _PooledConvolution(torch.autograd.Function):
+    """Bytes [N, stack, H, W, C] to pooled maps [N, h, w, filters], without the bias."""
+
     @staticmethod
-    def forward(ctx: Any, frames: Tensor, weight: Tensor, pool: list[int]) -> Tensor:
+    def forward(ctx: Any, frames: Tensor, weight: Tensor, layer: Convolution) -> Tensor:
         ctx.shape, ctx.pictures = weight.shape, [fft.interleave(stack) for stack in frames.numpy()]
         convolve = _directly if torch.is_autocast_enabled("cpu") else _through_spectra
         ctx.places, peaks = [], []
         for maps in convolve(ctx.pictures, weight):
-            peak, places = F.max_pool2d(maps, pool[0], padding=sum(pool[1:]), return_indices=True)
+            peak, places = F.max_pool2d(maps, layer.pool, padding=layer.padding, return_indices=True)
             peaks.append(peak.permute(0, 2, 3, 1))
             ctx.places.extend(places.flatten(2).contiguous().numpy())
         return torch.cat(peaks)

@@ -9,10 +9,10 @@ from torch.nn import functional as F
 from doomq.network.stochastic import StochasticMode
 
 
-def dropout(x: Tensor, rate: float, chance: StochasticMode) -> Tensor:
-    if not (rate and chance.dropout):
+def dropout(x: Tensor, rate: float, mode: StochasticMode) -> Tensor:
+    if not (rate and mode.dropout):
         return x
-    keep = torch.rand(x.shape, generator=chance.generator, device=x.device).ge_(rate)
+    keep = torch.rand(x.shape, generator=mode.generator, device=x.device).ge_(rate)
     return x * keep.div_(1 - rate)
 
 
@@ -29,9 +29,9 @@ class Linear(nn.Module):
             self.weight_noise = nn.Parameter(torch.full((outputs, inputs), bound / 2))
             self.bias_noise = nn.Parameter(torch.full((outputs,), bound / 2))
 
-    def forward(self, x: Tensor, chance: StochasticMode) -> Tensor:
-        if not (self._noisy and chance.noise):
+    def forward(self, x: Tensor, mode: StochasticMode) -> Tensor:
+        if not (self._noisy and mode.noise):
             return F.linear(x, self.weight, self.bias)
-        noise = torch.randn(sum(self.weight.shape), generator=chance.generator, device=x.device)
+        noise = torch.randn(sum(self.weight.shape), generator=mode.generator, device=x.device)
         out, into = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape))
         return F.linear(x, self.weight + self.weight_noise * out.outer(into), self.bias + self.bias_noise * out)

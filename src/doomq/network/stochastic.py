@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 
 class StochasticMode(NamedTuple):
-    generator: Any = None  # torch's for a `Network`, NumPy's for an `Actor`
+    generator: Any = None  # torch's for a `Network`, NumPy's for a `Policy`
     dropout: bool = False
     noise: bool = False
 

@@ -7,7 +7,7 @@ leaves the gradient to what varies, such as a distant monster.
 import torch
 from torch import Tensor, nn
 
-from doomq.recipe.settings import Recipe
+from doomq.network.architecture import Architecture
 
 _FLOOR = 0.003  # of the mean variance: fainter directions are not raised all the way
 
@@ -18,10 +18,10 @@ class Whitening(nn.Module):
     feature_mean: Tensor
     feature_scale: Tensor
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self._recipe = recipe
-        patch, (rows, _, filters) = recipe.frame_shape[2], recipe.feature_maps[-1]
+        self._architecture = architecture
+        patch, (rows, _, filters) = architecture.frame_shape[2], architecture.feature_maps[-1]
         self.register_buffer("pixel_mean", torch.zeros(patch))
         self.register_buffer("pixel_basis", torch.eye(patch) / 255)
         self.register_buffer("feature_mean", torch.zeros(rows, 1, filters))
@@ -29,7 +29,7 @@ class Whitening(nn.Module):
 
     def measure_pixels(self, frames: Tensor) -> None:
         """ZCA over the patches of frames [..., patch], and their mirror images."""
-        side = self._recipe.patch
+        side = self._architecture.patch
         patches = frames.reshape(-1, side, side, len(self.pixel_mean) // side**2)
         patches = torch.cat([patches, patches.flip(2)]).flatten(1).double()
         mean = patches.mean(0)
@@ -41,7 +41,7 @@ class Whitening(nn.Module):
     def measure_features(self, maps: Tensor) -> None:
         """The mean of each row and filter of maps [N, h, w, filters], and one spread for all."""
         mean = maps.mean((0, 2)).unsqueeze(1)
-        self.feature_mean.copy_((mean + mean.flip(2)) / 2 if self._recipe.mirror else mean)
+        self.feature_mean.copy_((mean + mean.flip(2)) / 2 if self._architecture.mirror else mean)
         self.feature_scale.copy_(((maps - self.feature_mean).square().mean() + 1e-4).rsqrt())
 
     def fold_into(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,21 +1,25 @@
-"""From action values [players, actions] to actions."""
+"""From action values [envs, choices] to actions [envs, groups]."""
 
 import numpy as np
 
-
-def random_actions(players: int, actions: int, epsilon: float, rng: np.random.Generator) -> np.ndarray:
-    """For each player a random action, with chance epsilon, or else -1."""
-    return np.where(rng.random(players) < epsilon, rng.integers(actions, size=players), -1)
+from doomq.spec import Spec
 
 
-def greedy(values: np.ndarray, unless: np.ndarray) -> np.ndarray:
-    return np.where(unless < 0, values.argmax(1), unless)
+def random_actions(count: int, spec: Spec, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+    """In each group a random choice, with chance epsilon, or else -1."""
+    shape = (count, len(spec.sizes))
+    return np.where(rng.random(shape) < epsilon, rng.integers(spec.sizes, size=shape), -1)
 
 
-def epsilon_greedy(values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
-    return greedy(values, unless=random_actions(len(values), values.shape[1], epsilon, rng))
+def greedy(values: np.ndarray, spec: Spec, unless: np.ndarray | int = -1) -> np.ndarray:
+    best = [values[:, start : start + size].argmax(1) for start, size in zip(spec.starts, spec.sizes, strict=True)]
+    return np.where(unless < 0, np.transpose(best), unless)
 
 
-def boltzmann(values: np.ndarray, temperature: float, rng: np.random.Generator) -> np.ndarray:
+def epsilon_greedy(values: np.ndarray, spec: Spec, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+    return greedy(values, spec, unless=random_actions(len(values), spec, epsilon, rng))
+
+
+def boltzmann(values: np.ndarray, spec: Spec, temperature: float, rng: np.random.Generator) -> np.ndarray:
     """Draws from softmax(values / temperature), by the Gumbel-max identity."""
-    return (values / temperature + rng.gumbel(size=values.shape)).argmax(1)
+    return greedy(values / temperature + rng.gumbel(size=values.shape), spec)

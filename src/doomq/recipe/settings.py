@@ -1,6 +1,5 @@
 """Every setting of one agent and its training. The defaults are plain DQN; named recipes layer over them."""
 
-import math
 import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
@@ -24,11 +23,6 @@ def _size(value: Any) -> str:
     if not match:
         raise ValueError("write it as WIDTHxHEIGHT, such as 80x60")
     return f"{match[1]}x{match[2]}"
-
-
-def _sides(size: str) -> tuple[int, int]:
-    width, height = size.split("x")
-    return int(width), int(height)
 
 
 def _convolution(layer: list[int]) -> list[int]:
@@ -173,58 +167,9 @@ class Recipe(BaseModel):
         return Fraction(self.ratio.replace(":", "/"))
 
     @property
-    def shaped_variables(self) -> list[str]:
-        return [*self.shaping, *self.shaping_rise, *self.shaping_fall, *self.hints]
-
-    @property
     def picture_size(self) -> tuple[int, int]:
-        return _sides(self.picture)
-
-    @property
-    def screen_shape(self) -> tuple[int, ...]:
-        width, height = _sides(self.resolution)
-        return (height, width) if self.grey else (height, width, 3)
-
-    @property
-    def pixel_scale(self) -> tuple[int, int]:
-        """Unless whitened, the network sees (pixel - first) / second. Doom is dark, so its centre is low."""
-        return (0, 255) if self.pixels == "unit" else (64, 32)
-
-    @property
-    def patch(self) -> int:
-        """Frames are stored with squares of this side folded into channels, which speeds the first convolution."""
-        _, kernel, stride, *_ = self.convolutions[0]
-        return stride if kernel % stride == 0 else 1
-
-    @property
-    def frame_shape(self) -> tuple[int, int, int]:
-        width, height = self.picture_size
-        return height // self.patch, width // self.patch, self.patch**2 * (1 if self.grey else 3)
-
-    @property
-    def feature_maps(self) -> list[tuple[int, int, int]]:
-        """Height, width and channels after each convolution."""
-        width, height = self.picture_size
-        maps = []
-        for layer in self.convolutions:
-            filters, kernel, stride, pool, padding = layer + [1, 0][len(layer) - 3 :]
-            convolved = [(side - kernel) // stride + 1 for side in (height, width)]
-            height, width = ((side + 2 * padding) // pool if side > 0 else 0 for side in convolved)
-            maps.append((height, width, filters))
-        return maps
-
-    @property
-    def features(self) -> int:
-        return math.prod(self.feature_maps[-1])
-
-    @property
-    def outputs_per_action(self) -> int:
-        return 1 if self.head == "scalar" else self.atoms
-
-    @property
-    def window(self) -> int:
-        """Records of one player that one sampled sequence can touch."""
-        return self.frame_stack + self.burn_in + self.sequence
+        width, height = self.picture.split("x")
+        return int(width), int(height)
 
     @property
     def scaled(self) -> bool:
@@ -232,12 +177,10 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_nonsense(self) -> Self:
-        least_replay = self.players * (self.window + 2 * self.chunk)
+        least_replay = self.players * (self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk)
         for wrong, why in [
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
             (not 0 <= self.crop[0] <= self.crop[1] - 0.05 <= 0.95, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
-            (min(self.feature_maps[-1]) < 1, f"picture {self.picture} is too small for these convolutions"),
-            (self.pixels == "whitened" and self.patch > 16, "whitened pixels need a first stride of at most 16"),
             (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),

@@ -13,7 +13,7 @@ _SHARE_OF_FREE_MEMORY = 0.6  # the rest is for the networks and their activation
 
 
 class DeviceFrames:
-    """Indexed as the NumPy array that it stands in for, by player and slot."""
+    """Indexed as the NumPy array that it stands in for, by environment and slot."""
 
     def __init__(self, shape: tuple[int, ...], device: torch.device) -> None:
         self._slots = shape[1]
@@ -25,8 +25,8 @@ class DeviceFrames:
     def __setitem__(self, where: Any, frames: np.ndarray) -> None:
         self._frames.index_copy_(0, self._rows(*where), send(frames, self._frames.device))
 
-    def _rows(self, players: int | np.ndarray, slots: np.ndarray) -> Tensor:
-        return send(players * self._slots + slots, self._frames.device)
+    def _rows(self, envs: int | np.ndarray, slots: np.ndarray) -> Tensor:
+        return send(envs * self._slots + slots, self._frames.device)
 
 
 def frames_on(device: torch.device, shape: tuple[int, ...]) -> DeviceFrames | None:

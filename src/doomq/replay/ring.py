@@ -1,18 +1,19 @@
-"""The replay: one ring of records per player, so that consecutive slots are consecutive steps.
+"""The replay: one ring of records per environment, so that consecutive slots are consecutive steps.
 
-A *position* counts a player's records from the start of the run; its slot is the position modulo the ring's length.
+A *position* counts an environment's records from the run's start; its slot is the position modulo the ring's length.
 A sequence is named by its *anchor*, the position of its last trained step.
 """
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from doomq.experience import Batch, Frames, Steps, record_type
-from doomq.recipe.settings import Recipe
+from doomq.experience import Batch, Frames, Steps
 from doomq.replay.priorities import Priorities
+from doomq.spec import Action, as_actions
 
 _PRIORITY_FLOOR = 1e-3
 
@@ -20,85 +21,99 @@ _PRIORITY_FLOOR = 1e-3
 class Fragment(NamedTuple):
     """The stored part of one episode, and how to draw its frames again."""
 
-    player: int
+    env: int
     slots: np.ndarray
     seed: int
-    actions: list[int]  # from the episode's start to the last stored frame
+    actions: list[Action]  # from the episode's start to the last stored frame
 
 
-def replay_records(recipe: Recipe, inputs: int) -> np.dtype:
-    return record_type(inputs, 2 * recipe.memory * recipe.stored_state)
+@dataclass(frozen=True)
+class ReplayConfig:
+    frame_shape: tuple[int, ...]
+    record: np.dtype
+    longest_episode: int  # in steps
+    envs: int
+    capacity: int
+    frame_stack: int
+    memory: int
+    batch: int
+    sequence: int
+    burn_in: int
+    stored_state: bool
+    span_episodes: bool
+    padding: bool
+    prioritized: bool
+    priority_exponent: float
 
+    @property
+    def frames_shape(self) -> tuple[int, ...]:
+        return self.envs, self.capacity // self.envs, *self.frame_shape
 
-def frames_shape(recipe: Recipe) -> tuple[int, ...]:
-    return recipe.players, recipe.replay // recipe.players, *recipe.frame_shape
-
-
-def replay_bytes(recipe: Recipe, inputs: int) -> int:
-    return recipe.replay * (math.prod(recipe.frame_shape) + replay_records(recipe, inputs).itemsize)
+    @property
+    def bytes(self) -> int:
+        return self.capacity * (math.prod(self.frame_shape) + self.record.itemsize)
 
 
 class Replay:
-    def __init__(self, recipe: Recipe, inputs: int, longest_episode: int, frames: Frames | None = None) -> None:
-        self._recipe = recipe
-        self._length = recipe.replay // recipe.players
-        shape = (recipe.players, self._length)
-        self.frames = np.zeros(frames_shape(recipe), np.uint8) if frames is None else frames
-        self.records = np.zeros(shape, replay_records(recipe, inputs))
+    def __init__(self, config: ReplayConfig, frames: Frames | None = None) -> None:
+        self._config, shape = config, config.frames_shape[:2]
+        self._length = shape[1]
+        self.frames = np.zeros(config.frames_shape, np.uint8) if frames is None else frames
+        self.records = np.zeros(shape, config.record)
         # Actions outlast their frames, because redrawing the oldest episode starts at its first step.
-        self._journal = np.zeros((recipe.players, self._length + longest_episode + 1), np.int16)
+        self._journal = np.zeros((config.envs, self._length + config.longest_episode + 1), config.record["action"])
         # Blank records come first: padding for the sequences that end on a run's first steps.
-        self._lead = recipe.window - 2
-        self._heads = np.full(recipe.players, self._lead)
-        self._priorities = Priorities(math.prod(shape)) if recipe.prioritized else None
+        self._lead = config.frame_stack + config.burn_in + config.sequence - 2
+        self._heads = np.full(config.envs, self._lead)
+        self._priorities = Priorities(math.prod(shape)) if config.prioritized else None
         self._top_mass = 1.0
 
-    def add(self, player: int, steps: Steps) -> None:
-        head = self._heads[player]
+    def add(self, env: int, steps: Steps) -> None:
+        head = self._heads[env]
         positions = head + np.arange(len(steps.records))
-        self.frames[player, positions % self._length] = steps.frames
-        self.records[player, positions % self._length] = steps.records
-        self._journal[player, positions % self._journal.shape[1]] = steps.records["action"]
-        self._heads[player] += len(positions)
+        self.frames[env, positions % self._length] = steps.frames
+        self.records[env, positions % self._length] = steps.records
+        self._journal[env, positions % self._journal.shape[1]] = steps.records["action"]
+        self._heads[env] += len(positions)
         if self._priorities:
             # New steps get the top priority once their next frame is in; steps whose history is going get none.
-            changed = np.arange(head - 1, self._heads[player] + self._lead)
-            changed = np.where(changed < self._heads[player], changed, changed - self._length)
-            mass = self._top_mass * self._can_anchor(np.array(player), changed)
-            self._priorities.set(player * self._length + changed % self._length, mass)
+            changed = np.arange(head - 1, self._heads[env] + self._lead)
+            changed = np.where(changed < self._heads[env], changed, changed - self._length)
+            mass = self._top_mass * self._can_anchor(np.array(env), changed)
+            self._priorities.set(env * self._length + changed % self._length, mass)
 
     def can_sample(self) -> bool:
-        players = np.arange(len(self._heads))[:, None]
+        envs = np.arange(len(self._heads))[:, None]
         # The newest steps nearly always settle it.
         searches = (self._heads[:, None] - np.arange(2, depth) for depth in (4, self._length + 1))
-        return any(self._can_anchor(players, positions).any() for positions in searches)
+        return any(self._can_anchor(envs, positions).any() for positions in searches)
 
     def sample(self, rng: np.random.Generator, importance_exponent: float = 0.0) -> Batch:
-        count = self._recipe.batch
+        count = self._config.batch
         if not self._priorities:
             return self.gather(self._uniform_anchors(count, rng), np.ones(count))
         drawn = self._priorities.sample(count, rng)
-        players, slots = np.divmod(drawn, self._length)
-        newest = self._heads[players] - 1
+        envs, slots = np.divmod(drawn, self._length)
+        newest = self._heads[envs] - 1
         weights = self._priorities.masses[drawn] ** -importance_exponent
-        return self.gather(np.stack([players, newest - (newest - slots) % self._length]), weights / weights.max())
+        return self.gather(np.stack([envs, newest - (newest - slots) % self._length]), weights / weights.max())
 
     def gather(self, anchors: np.ndarray, weights: np.ndarray) -> Batch:
-        recipe = self._recipe
-        players, ends = anchors
-        positions = ends + np.arange(1 - recipe.burn_in - recipe.sequence, 2)[:, None]
-        records = self.records[players, positions % self._length]
+        config = self._config
+        envs, ends = anchors
+        positions = ends + np.arange(1 - config.burn_in - config.sequence, 2)[:, None]
+        records = self.records[envs, positions % self._length]
         first = records["index"] == 0
-        back = np.minimum(np.arange(recipe.frame_stack)[::-1], records["index"][..., None])
-        stacked = (players[:, None], (positions[..., None] - back) % self._length)
+        back = np.minimum(np.arange(config.frame_stack)[::-1], records["index"][..., None])
+        stacked = (envs[:, None], (positions[..., None] - back) % self._length)
 
-        trained = slice(recipe.burn_in, -1)
+        trained = slice(config.burn_in, -1)
         counted = records["acted"][trained]
-        if not recipe.span_episodes:
+        if not config.span_episodes:
             counted = counted & (ends - positions[trained] <= records["index"][-2])
-        continues = (records["acted"] & ~first)[recipe.burn_in + 1 :]
+        continues = (records["acted"] & ~first)[config.burn_in + 1 :]
         continues[-1] = False
-        state = records["state"][0] if recipe.stored_state else np.zeros((len(ends), 2 * recipe.memory))
+        state = records["state"][0] if config.stored_state else np.zeros((len(ends), 2 * config.memory))
         return Batch(
             frames=self.frames[stacked],
             inputs=self.records["inputs"][stacked].reshape(*positions.shape, -1),
@@ -109,6 +124,7 @@ class Replay:
             terminal=records["terminal"][trained].copy(),
             continues=continues,
             weights=(counted * weights).astype(np.float32),
+            labels=records["labels"][trained].copy(),
             anchors=anchors,
         )
 
@@ -116,27 +132,25 @@ class Replay:
         """Steps are drawn in proportion to error ** priority_exponent. Overwritten anchors are ignored."""
         assert self._priorities
         live = self._can_anchor(*anchors)
-        players, positions = anchors[:, live]
-        masses = (errors[live].astype(float) + _PRIORITY_FLOOR) ** self._recipe.priority_exponent
-        self._priorities.set(players * self._length + positions % self._length, masses)
+        envs, positions = anchors[:, live]
+        masses = (errors[live].astype(float) + _PRIORITY_FLOOR) ** self._config.priority_exponent
+        self._priorities.set(envs * self._length + positions % self._length, masses)
         self._top_mass = float(masses.max(initial=self._top_mass))
 
     def recent(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each player's latest rewards [count, players], and where an episode ends after them."""
+        """Each environment's latest rewards [count, envs], and where an episode ends after them."""
         positions = self._heads + np.arange(-min(count, self._length), 0)[:, None]
         where = (np.arange(len(self._heads)), positions % self._length)
         return self.records["reward"][where], self.records["terminal"][where] | ~self.records["acted"][where]
 
     def fragments(self) -> Iterator[Fragment]:
-        for player, head in enumerate(self._heads):
+        for env, head in enumerate(self._heads):
             stored = np.arange(max(self._lead, head - self._length), head)
-            starts = np.flatnonzero(self.records["index"][player, stored % self._length] == 0)
+            starts = np.flatnonzero(self.records["index"][env, stored % self._length] == 0)
             for positions in filter(len, np.split(stored, starts)):
-                last = self.records[player, positions[-1] % self._length]
+                last = self.records[env, positions[-1] % self._length]
                 played = np.arange(positions[-1] - last["index"], positions[-1]) % self._journal.shape[1]
-                yield Fragment(
-                    player, positions % self._length, int(last["seed"]), self._journal[player, played].tolist()
-                )
+                yield Fragment(env, positions % self._length, int(last["seed"]), as_actions(self._journal[env, played]))
 
     def export(self) -> dict[str, np.ndarray]:
         """Everything but the frames, which `fragments` redraws."""
@@ -159,11 +173,11 @@ class Replay:
     def _oldest_anchors(self) -> np.ndarray:
         return np.maximum(0, self._heads - self._length) + self._lead
 
-    def _can_anchor(self, players: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        inside = (positions >= self._oldest_anchors()[players]) & (positions < self._heads[players] - 1)
-        recipe, where = self._recipe, (players, positions % self._length)
-        if not recipe.padding:
-            inside &= self.records["index"][where] >= recipe.burn_in + recipe.sequence - 1
+    def _can_anchor(self, envs: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        inside = (positions >= self._oldest_anchors()[envs]) & (positions < self._heads[envs] - 1)
+        config, where = self._config, (envs, positions % self._length)
+        if not config.padding:
+            inside &= self.records["index"][where] >= config.burn_in + config.sequence - 1
         return inside & self.records["acted"][where]
 
     def _uniform_anchors(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -173,7 +187,7 @@ class Replay:
         anchors = np.empty((2, 0), np.int64)
         while anchors.shape[1] < count:
             drawn = rng.integers(ends[-1], size=count)
-            players = np.searchsorted(ends, drawn, side="right")
-            found = np.stack([players, oldest[players] + drawn - (ends - sizes)[players]])
+            envs = np.searchsorted(ends, drawn, side="right")
+            found = np.stack([envs, oldest[envs] + drawn - (ends - sizes)[envs]])
             anchors = np.hstack([anchors, found[:, self._can_anchor(*found)]])
         return anchors[:, :count]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from doomq.build import Blueprint, build_architecture, build_view
 from doomq.bundled import shipped_agents
-from doomq.env.actions import make_layout
-from doomq.env.env import Rules
+from doomq.env.observations import View
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
-from doomq.experience import Layout
 from doomq.files import canonical
+from doomq.network.architecture import Architecture
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import Recipe
 from doomq.store.checkpoint import DamagedFile, read_arrays, write_arrays
@@ -21,7 +21,8 @@ from doomq.store.provenance import warn_of_changes
 @dataclass(frozen=True)
 class StoredAgent:
     recipe: Recipe
-    layout: Layout
+    view: View
+    architecture: Architecture
     weights: dict[str, Any]
     origin: dict[str, Any]  # the run's scenario, versions and seed, and the steps trained
     folder: RunFolder
@@ -32,12 +33,12 @@ class StoredAgent:
         return scenario
 
 
-def save_agent(folder: RunFolder, rules: Rules, weights: dict[str, Any], steps: int) -> None:
+def save_agent(folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any], steps: int) -> None:
     info = folder.info()
     state = {
-        "recipe": rules.recipe.model_dump(),
-        "buttons": rules.layout.buttons,
-        "variables": rules.layout.variables,
+        "recipe": blueprint.recipe.model_dump(),
+        "buttons": blueprint.env.view.buttons,
+        "variables": blueprint.env.view.variables,
         "origin": {"steps": steps, **{key: info[key] for key in ("scenario", "versions", "seed")}},
     }
     write_arrays(folder.agent, state, weights)
@@ -52,8 +53,10 @@ def open_agent(source: str | Path) -> StoredAgent:
     if "recipe" not in state:
         raise InputError(f"{path} is a checkpoint; name the run's folder instead")
     recipe = validate(state["recipe"])
-    layout = make_layout(recipe, state["buttons"], state["variables"])
-    return StoredAgent(recipe, layout, weights, state["origin"], RunFolder(path.parent))
+    view = build_view(recipe, state["buttons"], state["variables"])
+    return StoredAgent(
+        recipe, view, build_architecture(recipe, view.spec), weights, state["origin"], RunFolder(path.parent)
+    )
 
 
 def _find(source: str | Path) -> Path:

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from doomq.errors import RunError
 from doomq.files import write_atomically
 from doomq.store.folder import FORMAT, RunFolder, check_format
+from doomq.store.migrations import upgrade_checkpoint
 
 log = logging.getLogger("doomq")
 KEPT = 2
@@ -44,7 +45,7 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if digest != _digest(text, arrays):
         raise DamagedFile(f"{path} is damaged, or not doomq's (its digest does not match)")
     state = json.loads(text)
-    check_format(path, state.pop("format"))
+    check_format(path, state["format"])
     return state, arrays
 
 
@@ -69,6 +70,7 @@ def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
         for key, array in arrays.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = array
+        upgrade_checkpoint(state.pop("format"), state, parts)
         return Checkpoint(state, parts)
     if folder.checkpoints() or folder.info()["steps"]:
         raise RunError(f"{folder.path} has no whole checkpoint, so it cannot be resumed")

@@ -15,7 +15,7 @@ from doomq.files import read_toml, write_atomically
 from doomq.recipe.loading import to_toml, validate
 from doomq.recipe.settings import Recipe
 
-FORMAT = 2
+FORMAT = 3
 LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
 _REQUIRED = {"format", "seed", "scenario", "status", "steps"}
 # The format that brought each later setting. Its default is what runs did before.

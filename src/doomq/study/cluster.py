@@ -79,7 +79,7 @@ def run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[],
 
 
 def _resources(job: Job, nodes: list[dict[str, float]]) -> dict[str, Any]:
-    memory = memory_needed(job.rules)
+    memory = memory_needed(job.blueprint)
     fitting = [node for node in nodes if node.get("CPU", 0) >= 1 and node.get("memory", 0) >= memory]
     if not fitting:  # Ray would wait for ever
         raise InputError(f"no node of the cluster has a CPU and the {memory / 1e9:.1f} GB that {job.name} needs")

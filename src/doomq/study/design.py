@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from doomq.build import Blueprint
 from doomq.bundled import bundled_scenarios, bundled_studies
-from doomq.env.env import Rules
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, place, read_toml
@@ -59,7 +59,7 @@ class Job:
     name: str  # of its folder; it depends on the cell alone, so a study can grow
     cell: dict[str, Any]
     seed: int
-    rules: Rules
+    blueprint: Blueprint
     tests: dict[str, dict[str, Any]]
     chosen: frozenset[str]  # the settings that the study gives; the rest are the recipe's
     device: str = "auto"
@@ -112,7 +112,7 @@ def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[J
             load_scenario(_beside(path, name, bundled_scenarios()))
         for seed, scenario, recipe, point in itertools.product(study.seeds, scenarios, study.recipes, points):
             job = _job(study, scenarios[scenario], _beside(path, recipe, named_recipes()), point, seed)
-            if jobs.setdefault(job.name, job).rules != job.rules:
+            if jobs.setdefault(job.name, job).blueprint != job.blueprint:
                 raise InputError(f"two scenarios or recipes share a name, so two runs would both be {job.name}")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -129,16 +129,16 @@ def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], s
             raise InputError("learning_rate is set, and so is rate_follows_ratio; vary k instead")
         own, reference = (load_recipe(recipe, scenario.bundled_name, s) for s in (settings, {"ratio": rule.ratio}))
         settings["learning_rate"] = rule.rate * float(reference.updates_per_step / own.updates_per_step) * 2**k
-    rules = plan_run(scenario, recipe, settings, seed, "auto")
-    resolved = {key: getattr(rules.recipe, key) if key in Recipe.model_fields else v for key, v in point.items()}
-    cell = {"scenario": scenario.name, "recipe": rules.recipe.name, **resolved}
+    blueprint = plan_run(scenario, recipe, settings, seed, "auto")
+    resolved = {key: getattr(blueprint.recipe, key) if key in Recipe.model_fields else v for key, v in point.items()}
+    cell = {"scenario": scenario.name, "recipe": blueprint.recipe.name, **resolved}
     tests = {
         name: test.model_dump(exclude={"scenarios"})
         for name, test in study.tests.items()
-        if (rules.recipe.dropout or not test.dropout)
+        if (blueprint.recipe.dropout or not test.dropout)
         and (not test.scenarios or canonical(scenario.name) in (canonical(Path(s).stem) for s in test.scenarios))
     }
-    return Job(run_name(cell, seed), cell, seed, rules, tests, frozenset(key.partition(".")[0] for key in settings))
+    return Job(run_name(cell, seed), cell, seed, blueprint, tests, frozenset(key.partition(".")[0] for key in settings))
 
 
 def _pick(jobs: list[Job], only: Mapping[str, list[Any]]) -> list[Job]:

@@ -10,7 +10,7 @@ from doomq.evaluation.evaluate import evaluate
 from doomq.store.folder import RunFolder
 from doomq.study.design import Job
 from doomq.training.plan import check_memory
-from doomq.training.train import carry_on, create_run, open_rules
+from doomq.training.train import carry_on, create_run, open_blueprint
 
 
 class Standing(NamedTuple):
@@ -41,7 +41,7 @@ def missing_tests(job: Job, info: dict) -> list[str]:
 def prepare(job: Job, folder: RunFolder) -> None:
     if not folder.exists():
         folder.path.mkdir(parents=True, exist_ok=True)
-        create_run(folder, job.rules, job.seed, job.device)
+        create_run(folder, job.blueprint, job.seed, job.device)
 
 
 def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -> None:
@@ -50,11 +50,11 @@ def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -
     with folder.locked():
         try:
             if folder.info()["status"] != "finished":
-                rules = open_rules(folder)
-                check_memory(rules)
-                carry_on(folder, rules, job.device, visible=False, report=False, on_save=on_save)
+                blueprint = open_blueprint(folder)
+                check_memory(blueprint)
+                carry_on(folder, blueprint, job.device, visible=False, report=False, on_save=on_save)
             for name in missing_tests(job, folder.info()):
-                result = evaluate(path, episodes=job.rules.recipe.eval_episodes, **job.tests[name])
+                result = evaluate(path, episodes=job.blueprint.recipe.eval_episodes, **job.tests[name])
                 folder.update_info(tests=folder.info()["tests"] | {name: {"options": job.tests[name], **result}})
         except (InputError, RunError) as error:
             mark_failed(folder, str(error))

@@ -20,7 +20,7 @@ from doomq.training.plan import memory_needed
 
 def pool_size(jobs: Sequence[Job], wanted: int | None) -> int:
     cores = len(machine.allowed_cores())
-    fitting = max(1, machine.memory_limit() // max(memory_needed(job.rules) for job in jobs))
+    fitting = max(1, machine.memory_limit() // max(memory_needed(job.blueprint) for job in jobs))
     if wanted is not None and not 1 <= wanted <= min(cores, fitting):
         raise InputError(f"jobs must be from 1 to {min(cores, fitting)}: {cores} cores, and memory for {fitting} runs")
     return wanted or min(cores, fitting)

@@ -9,12 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from doomq.build import build
 from doomq.errors import InputError
 from doomq.files import write_atomically
 from doomq.recipe.loading import validate
 from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
 from doomq.study.design import Job
-from doomq.training.plan import make_rules
 
 log = logging.getLogger("doomq")
 
@@ -27,7 +27,7 @@ def match_folder(root: Path, jobs: Sequence[Job]) -> list[Job]:
     for job in jobs:
         folder = RunFolder(root / job.name)
         if folder.exists() and (stored := _differences(folder, job)):
-            changed = (f"{key} = {then!r}, not {getattr(job.rules.recipe, key)!r}" for key, then in stored.items())
+            changed = (f"{key} = {then!r}, not {getattr(job.blueprint.recipe, key)!r}" for key, then in stored.items())
             raise InputError(f"{folder.path} was run with {'; '.join(changed)}; choose another --out")
     return jobs
 
@@ -62,7 +62,7 @@ def _kind(job: Job) -> tuple[str, str]:
 
 def _differences(folder: RunFolder, job: Job) -> dict[str, Any]:
     stored = folder.recipe().model_dump(exclude={"about"})
-    return {key: then for key, then in stored.items() if then != getattr(job.rules.recipe, key)}
+    return {key: then for key, then in stored.items() if then != getattr(job.blueprint.recipe, key)}
 
 
 def _not_chosen(settings: dict[str, Any], job: Job) -> dict[str, Any]:
@@ -72,4 +72,4 @@ def _not_chosen(settings: dict[str, Any], job: Job) -> dict[str, Any]:
 def _changed(job: Job, settings: dict[str, Any]) -> Job:
     if not settings:
         return job
-    return replace(job, rules=make_rules(job.rules.scenario, validate(job.rules.recipe.model_dump() | settings)))
+    return replace(job, blueprint=build(job.blueprint.scenario, validate(job.blueprint.recipe.model_dump() | settings)))

@@ -52,7 +52,7 @@ def sweep(
         return _listing(root, jobs)
 
     for job in [] if ray_address else jobs:
-        check_memory(job.rules)
+        check_memory(job.blueprint)
     size = 0 if ray_address else pool_size(jobs, jobs_at_once)
     claim_folder(root, path.stem)
     with exclusive(root, "study"):
@@ -97,12 +97,12 @@ def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
         folder = RunFolder(root / job.name)
         status, _, error = standing(job, folder)
         state = {"seed": job.seed, "status": status, "error": error}
-        runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.rules), **state})
+        runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.blueprint), **state})
     return {"study": str(root), "runs": runs}
 
 
 def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Interrupts) -> Callable[[], None]:
-    total, due = sum(job.rules.recipe.steps for job in jobs), 0.0
+    total, due = sum(job.blueprint.recipe.steps for job in jobs), 0.0
 
     def tick() -> None:
         nonlocal due

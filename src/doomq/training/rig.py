@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from doomq import machine
-from doomq.env.env import Rules
+from doomq.build import Blueprint
 from doomq.training.plan import share_cores
 from doomq.workers.pool import Pool
+from doomq.workers.workspace import ready
 
 if TYPE_CHECKING:
     from doomq.training.trainer import Trainer
@@ -21,19 +22,19 @@ class Rig(NamedTuple):
 
 
 @contextlib.contextmanager
-def rig_up(rules: Rules, seed: int, device_name: str) -> Iterator[Rig]:
+def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
     cores = machine.allowed_cores()
     # Asking torch for a GPU would mean importing it first, and the workers should start during that import.
-    plan = share_cores(rules, cores, on_gpu=device_name != "cpu" and Path("/dev/nvidiactl").exists())
-    with Pool(rules, cores, plan.shares) as pool:
+    plan = share_cores(blueprint, cores, on_gpu=device_name != "cpu" and Path("/dev/nvidiactl").exists())
+    with Pool(blueprint.env, blueprint.architecture, cores, plan.shares) as pool:
         from doomq.network.device import choose_device, device_name_of, repeatable
         from doomq.training.trainer import Trainer
 
         device = choose_device(device_name)
         machine.keep_freed_memory()
         with repeatable(len(plan.learner)):
-            trainer = Trainer(rules, seed, pool, list(plan.shares), device)
-            pool.ask_all(pool.collectors, "ready")
+            trainer = Trainer(blueprint, seed, pool, list(plan.shares), device)
+            pool.ask_all(pool.collectors, ready)
             hardware = {
                 "cpu": machine.processor(),
                 "cores": len(cores),

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from doomq import seeds
-from doomq.env.env import Rules
+from doomq.build import Blueprint
 from doomq.errors import RunError
-from doomq.evaluation.evaluate import film, play_episodes
+from doomq.evaluation.evaluate import film
+from doomq.evaluation.play import EvaluationOptions, play_episodes
 from doomq.interrupts import Interrupted, Interrupts
 from doomq.progress import Progress, clock
 from doomq.recipe import schedule
@@ -21,7 +22,6 @@ from doomq.store.checkpoint import Checkpoint, save_checkpoint
 from doomq.store.folder import RunFolder
 from doomq.store.metrics import Metrics
 from doomq.training.rig import Rig
-from doomq.workers.messages import EvaluationOptions
 
 log = logging.getLogger("doomq")
 PROGRESS_ROWS = 200
@@ -31,18 +31,18 @@ class Session:
     def __init__(
         self,
         folder: RunFolder,
-        rules: Rules,
+        blueprint: Blueprint,
         rig: Rig,
         metrics: Metrics,
         progress: Progress,
         interrupts: Interrupts,
         on_save: Callable[[], None],
     ) -> None:
-        self._folder, self._rules, self._recipe = folder, rules, rules.recipe
+        self._folder, self._blueprint, self._recipe = folder, blueprint, blueprint.recipe
         self._trainer, self._pool, self._hardware = rig
         self._metrics, self._progress, self._interrupts, self._on_save = metrics, progress, interrupts, on_save
         self._seed = folder.info()["seed"]
-        self._exam = EvaluationOptions(rules.recipe.test_epsilon)
+        self._options = EvaluationOptions(blueprint.recipe.test_epsilon)
         self._tested_at = 0
         self._recent_returns: deque[float] = deque(maxlen=20)
         self._saved_at = time.monotonic()
@@ -83,12 +83,12 @@ class Session:
         self._save()
 
     def finish(self, with_video: bool) -> None:
-        recipe, weights = self._recipe, self._trainer.learner.network.export()
+        recipe, weights = self._recipe, self._trainer.weights()
         self._progress.say(f"scoring the final weights on {recipe.eval_episodes} fresh episodes")
         episodes = seeds.evaluation(0, recipe.eval_episodes)
-        result = play_episodes(self._pool, weights, episodes, self._exam, self._interrupts.check)
+        result = play_episodes(self._pool, weights, episodes, self._options, self._interrupts.check)
         if with_video:
-            film(self._pool, weights, 0, self._exam, self._folder.video, small=True)
+            film(self._pool, weights, 0, self._options, self._folder.video, small=True)
         self._folder.update_info(status="finished", eval=result)
 
     def _clocks(self) -> dict[str, Any]:
@@ -112,8 +112,8 @@ class Session:
         if not recipe.test_episodes or steps == self._tested_at or steps != schedule.epoch_end(recipe, epoch):
             return
         episodes = seeds.periodic_test(self._seed, epoch, recipe.test_episodes)
-        weights = self._trainer.learner.network.export()
-        result = play_episodes(self._pool, weights, episodes, self._exam, self._interrupts.check)
+        weights = self._trainer.weights()
+        result = play_episodes(self._pool, weights, episodes, self._options, self._interrupts.check)
         self._metrics.write({"kind": "test", **self._clocks(), **result, "episodes": len(episodes)})
         self._tested_at = steps
         self._progress.say(
@@ -127,7 +127,7 @@ class Session:
             raise RunError(f"the weights are no longer finite at step {steps:,}; try a lower learning_rate")
         state |= {"hardware": self._hardware, "tested_at": self._tested_at, "metrics_bytes": self._metrics.sync()}
         save_checkpoint(self._folder, steps, Checkpoint(state, parts))
-        save_agent(self._folder, self._rules, parts["network"], steps)
+        save_agent(self._folder, self._blueprint, parts["network"], steps)
         self._folder.update_info(**self._clocks())
         self._on_save()
         self._saved_at = time.monotonic()

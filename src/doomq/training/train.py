@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from doomq.env.env import Rules
+from doomq.build import Blueprint, build
 from doomq.env.scenario import load_scenario
 from doomq.errors import InputError, RunError
 from doomq.interrupts import Interrupted, Interrupts
@@ -18,7 +18,7 @@ from doomq.store.checkpoint import load_checkpoint
 from doomq.store.folder import FORMAT, RunFolder, check_vacant, claim_folder
 from doomq.store.metrics import Metrics
 from doomq.store.provenance import provenance, warn_of_changes
-from doomq.training.plan import check_device, check_memory, make_rules, plan_run
+from doomq.training.plan import check_device, check_memory, plan_run
 from doomq.training.rig import rig_up
 from doomq.training.session import Session
 
@@ -53,18 +53,18 @@ def train(
     report: bool = True,
 ) -> Run:
     """Train an agent. `settings` override the recipe's; `report` leaves a video and a page in the run's folder."""
-    rules = prepare(scenario, recipe, settings or {}, steps, minutes, seed, device)
+    blueprint = prepare(scenario, recipe, settings or {}, steps, minutes, seed, device)
     path = None if out is None else Path(out).expanduser()
     if path:
         check_vacant(path)
-    _check_machine(rules, device)
+    _check_machine(blueprint, device)
     if minutes:
-        rules = _with_steps(rules, _steps_in(minutes, rules, device))
-    folder = claim_folder(path, f"{rules.scenario.name}-{rules.recipe.name}-seed{seed}")
+        blueprint = _with_steps(blueprint, _steps_in(minutes, blueprint, device))
+    folder = claim_folder(path, f"{blueprint.scenario.name}-{blueprint.recipe.name}-seed{seed}")
     with folder.locked():
         check_vacant(folder.path)
-        create_run(folder, rules, seed, device)
-        return carry_on(folder, rules, device, progress, report)
+        create_run(folder, blueprint, seed, device)
+        return carry_on(folder, blueprint, device, progress, report)
 
 
 def resume(
@@ -79,12 +79,12 @@ def resume(
             raise InputError(f"steps is the run's total, and this run has already taken {info['steps']:,}")
         if info["status"] == "finished" and steps in (None, recipe.steps):
             return _result(folder)
-        rules = open_rules(folder)
+        blueprint = open_blueprint(folder)
         # A run that asked for a GPU carries on without one.
         device = device or ("cpu" if info["device"] == "cpu" else "auto")
         check_device(device)
-        _check_machine(rules, device)
-        return carry_on(folder, rules if steps is None else _with_steps(rules, steps), device, progress, report)
+        _check_machine(blueprint, device)
+        return carry_on(folder, blueprint if steps is None else _with_steps(blueprint, steps), device, progress, report)
 
 
 def prepare(
@@ -95,7 +95,7 @@ def prepare(
     minutes: float | None,
     seed: int,
     device: str,
-) -> Rules:
+) -> Blueprint:
     if steps is not None and minutes is not None:
         raise InputError("give steps or minutes, not both")
     if minutes is not None and not 0 < minutes < math.inf:
@@ -104,23 +104,23 @@ def prepare(
     return plan_run(load_scenario(scenario), recipe, {**settings, **length}, seed, device)
 
 
-def create_run(folder: RunFolder, rules: Rules, seed: int, device: str) -> None:
-    if not rules.scenario.bundled:
-        rules.scenario.copy_to(folder.scenario_copy)
-    folder.write_recipe(rules.recipe)
-    identity = {"format": FORMAT, "seed": seed, "device": device, **provenance(rules.scenario)}
+def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) -> None:
+    if not blueprint.scenario.bundled:
+        blueprint.scenario.copy_to(folder.scenario_copy)
+    folder.write_recipe(blueprint.recipe)
+    identity = {"format": FORMAT, "seed": seed, "device": device, **provenance(blueprint.scenario)}
     folder.write_info({**identity, "status": "pending", "steps": 0, "updates": 0, "seconds": 0.0, "tests": {}})
 
 
-def open_rules(folder: RunFolder) -> Rules:
+def open_blueprint(folder: RunFolder) -> Blueprint:
     scenario = load_scenario(folder.scenario_source(folder.info()))
     warn_of_changes(folder.info(), scenario)
-    return make_rules(scenario, folder.recipe())
+    return build(scenario, folder.recipe())
 
 
 def carry_on(
     folder: RunFolder,
-    rules: Rules,
+    blueprint: Blueprint,
     device: str,
     visible: bool,
     report: bool,
@@ -128,20 +128,20 @@ def carry_on(
 ) -> Run:
     """Take a locked run from where it stands to its end."""
     checkpoint = load_checkpoint(folder)
-    if checkpoint and (taken := checkpoint.state["tally"]["steps"]) > rules.recipe.steps:
+    if checkpoint and (taken := checkpoint.state["tally"]["steps"]) > blueprint.recipe.steps:
         raise InputError(f"steps is the run's total, and this run has already taken {taken:,}")
     advice = f"carry on with: doomq resume {shlex.quote(str(folder.path))}"
     try:
         with Interrupts() as interrupts, Progress(visible) as progress:
-            folder.update_info(status="running", error=None, eval=None, tests={}, scaled=rules.recipe.scaled)
-            folder.write_recipe(rules.recipe)
+            folder.update_info(status="running", error=None, eval=None, tests={}, scaled=blueprint.recipe.scaled)
+            folder.write_recipe(blueprint.recipe)
             folder.update_info(format=FORMAT)  # only now does the recipe have this format's settings
-            progress.say(_headline(folder, rules, checkpoint.state["tally"]["steps"] if checkpoint else 0))
+            progress.say(_headline(folder, blueprint, checkpoint.state["tally"]["steps"] if checkpoint else 0))
             with (
-                rig_up(rules, folder.info()["seed"], device) as rig,
+                rig_up(blueprint, folder.info()["seed"], device) as rig,
                 Metrics(folder, checkpoint.state["metrics_bytes"] if checkpoint else 0) as metrics,
             ):
-                session = Session(folder, rules, rig, metrics, progress, interrupts, on_save)
+                session = Session(folder, blueprint, rig, metrics, progress, interrupts, on_save)
                 if checkpoint:
                     session.restore(checkpoint)
                 session.train()
@@ -163,14 +163,14 @@ def carry_on(
     return _result(folder)
 
 
-def _headline(folder: RunFolder, rules: Rules, taken: int) -> str:
-    recipe = rules.recipe
+def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
+    recipe = blueprint.recipe
     notes = [f"from step {taken:,} to {recipe.steps:,}"]
     if recipe.scaled:
         notes.append(f"scaled down from {recipe.full_steps:,}")
-    if not rules.scenario.time_limit:
-        notes.append(f"episodes limited to {rules.time_limit:,} tics")
-    return f"training {recipe.name} on {rules.scenario.name} {', '.join(notes)}, in {folder.path}"
+    if not blueprint.scenario.time_limit:
+        notes.append(f"episodes limited to {blueprint.env.time_limit:,} tics")
+    return f"training {recipe.name} on {blueprint.scenario.name} {', '.join(notes)}, in {folder.path}"
 
 
 def _result(folder: RunFolder) -> Run:
@@ -178,21 +178,23 @@ def _result(folder: RunFolder) -> Run:
     return Run(folder.path, info["steps"], info["updates"], info["seconds"], info["eval"])
 
 
-def _check_machine(rules: Rules, device: str) -> None:
-    check_memory(rules)
+def _check_machine(blueprint: Blueprint, device: str) -> None:
+    check_memory(blueprint)
     if device == "cuda":
         from doomq.network.device import choose_device
 
         choose_device(device)
 
 
-def _with_steps(rules: Rules, steps: int) -> Rules:
-    return replace(rules, recipe=validate(rules.recipe.model_dump() | {"steps": steps}))
+def _with_steps(blueprint: Blueprint, steps: int) -> Blueprint:
+    return build(blueprint.scenario, validate(blueprint.recipe.model_dump() | {"steps": steps}))
 
 
-def _steps_in(minutes: float, rules: Rules, device: str) -> int:
+def _steps_in(minutes: float, blueprint: Blueprint, device: str) -> int:
     """Time a throwaway run, so that the real one is the same as if its steps had been given."""
-    probe = replace(rules, recipe=rules.recipe.model_copy(update={"learning_starts": 0, "steps": 10**9, "epochs": 1}))
+    probe = replace(
+        blueprint, recipe=blueprint.recipe.model_copy(update={"learning_starts": 0, "steps": 10**9, "epochs": 1})
+    )
     with rig_up(probe, 0, device) as rig:
         tally = rig.trainer.tally
         while not rig.trainer.learner.updates:

@@ -1,4 +1,4 @@
-"""The training loop's state and its one move: a round, in which the players collect while the learner learns."""
+"""The training loop's state and its one move: a round, in which the workers collect while the learner learns."""
 
 import logging
 import math
@@ -13,18 +13,20 @@ import numpy as np
 import torch
 
 from doomq import seeds
-from doomq.env.env import Rules
+from doomq.build import Blueprint
 from doomq.errors import RunError
-from doomq.experience import EnvState, Episode
+from doomq.experience import EnvState, Episode, Weights
 from doomq.learning.learner import Learner
 from doomq.learning.support import LOOKBACK, ReturnRange
-from doomq.network.model import build_network
+from doomq.network.model import build_network, export
 from doomq.recipe import schedule
 from doomq.replay.frames import frames_on
-from doomq.replay.ring import Replay, frames_shape
+from doomq.replay.ring import Replay
+from doomq.spec import as_actions
 from doomq.store.checkpoint import Checkpoint
 from doomq.training.collectors import Collectors
-from doomq.workers.messages import Assignment, Rollout
+from doomq.workers.collector import redraw
+from doomq.workers.messages import Assignment, Chunk, Rollout
 from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
@@ -36,21 +38,20 @@ class Tally:
     steps: int = 0
     seconds: float = 0.0
     loss: float | None = None  # moving average over updates
-    stake: float = 0.0  # the largest so far: see `rewards.stake_of`
     warned_of_support: bool = False
 
 
 class Trainer:
-    def __init__(self, rules: Rules, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
-        recipe = self.recipe = rules.recipe
-        self._seed, self._pool = seed, pool
-        self.learner = Learner(build_network(recipe, rules.layout, seeds.derive(seed, seeds.Stream.WEIGHTS)), device)
-        self._collectors = Collectors(pool.collectors, shares, self.learner.network, rules.layout, seed)
-        longest_episode = math.ceil(rules.time_limit / recipe.frame_skip)
-        self.replay = Replay(recipe, rules.layout.inputs, longest_episode, frames_on(device, frames_shape(recipe)))
+    def __init__(self, blueprint: Blueprint, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
+        recipe = self.recipe = blueprint.recipe
+        self._seed, self._pool, self._collector = seed, pool, blueprint.collector
+        network = build_network(blueprint.architecture, seeds.derive(seed, seeds.Stream.WEIGHTS))
+        self.learner = Learner(network, blueprint.learner, device)
+        self._collectors = Collectors(pool.collectors, shares, network)
+        self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
         self.tally = Tally()
         self.time_spent: dict[str, float] = defaultdict(float)
-        self._situations = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
+        self._env_states = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
         self._returns = ReturnRange()
 
     def play_round(self) -> list[Episode]:
@@ -62,15 +63,14 @@ class Trainer:
         started = time.perf_counter()
         epoch_end = schedule.epoch_end(recipe, schedule.epoch_at(recipe, tally.steps) + 1)
         count = min(recipe.players * recipe.chunk, epoch_end - tally.steps)
-        self._send_players_out(count)
+        self._send_workers_out(count)
         losses = self._learn()
-        rollouts = self._wait_for_players()
-        for player, rollout in enumerate(rollouts):
-            self._situations[player] = rollout.situation
+        rollouts = self._wait_for_workers()
+        for env, rollout in enumerate(rollouts):
+            self._env_states[env] = rollout.state
             if len(rollout.steps.records):
-                self.replay.add(player, rollout.steps)
+                self.replay.add(env, rollout.steps)
         tally.steps += count
-        tally.stake = max(rollout.stake for rollout in rollouts)
         self._follow_returns()
         if tally.steps == epoch_end:
             losses += self._learn()
@@ -80,14 +80,21 @@ class Trainer:
         tally.seconds += time.perf_counter() - started
         return [episode for rollout in rollouts for episode in rollout.episodes]
 
+    def weights(self) -> Weights:
+        return export(self.learner.network)
+
     def export(self) -> Checkpoint:
-        players = {f"{n}.memory": s.memory for n, s in enumerate(self._situations)}
-        players |= {f"{n}.actions": np.array(s.actions, np.int16) for n, s in enumerate(self._situations)}
+        groups = len(self.learner.network.architecture.spec.groups)
+        players = {f"{n}.memory": s.memory for n, s in enumerate(self._env_states)}
+        players |= {
+            f"{n}.actions": np.array(s.actions, np.int16).reshape(-1, groups) for n, s in enumerate(self._env_states)
+        }
         state: dict[str, Any] = {
             "tally": asdict(self.tally),
             "updates": self.learner.updates,
             "returns": asdict(self._returns),
-            "episodes": [situation.episode for situation in self._situations],
+            "episodes": [env_state.episode for env_state in self._env_states],
+            "stakes": [state.stake for state in self._env_states],
         }
         return Checkpoint(state, {**self.learner.export(), "replay": self.replay.export(), "players": players})
 
@@ -97,17 +104,17 @@ class Trainer:
         self.tally, self._returns = Tally(**state["tally"]), ReturnRange(**state["returns"])
         self.learner.restore(parts, state["updates"])
         self.replay.restore(parts["replay"])
-        self._situations = [
-            EnvState(parts["players"][f"{n}.memory"], episode, parts["players"][f"{n}.actions"].tolist())
-            for n, episode in enumerate(state["episodes"])
+        self._env_states = [
+            EnvState(parts["players"][f"{n}.memory"], episode, as_actions(parts["players"][f"{n}.actions"]), stake)
+            for n, (episode, stake) in enumerate(zip(state["episodes"], state["stakes"], strict=True))
         ]
 
     def redraw(self, progress: Callable[[int, int], None], check: Callable[[], None]) -> None:
         fragments = list(self.replay.fragments())
         total, done, changed = sum(len(fragment.slots) for fragment in fragments), 0, 0
         requests = [(fragment.seed, fragment.actions, len(fragment.slots)) for fragment in fragments]
-        for index, frames in self._pool.map("redraw", requests, check=check):
-            where = fragments[index].player, fragments[index].slots
+        for index, frames in self._pool.map(redraw, requests, check=check):
+            where = fragments[index].env, fragments[index].slots
             self.replay.frames[where] = frames
             changed += int((self.replay.records["checksum"][where] != [zlib.crc32(f) for f in frames]).sum())
             done += len(frames)
@@ -117,16 +124,18 @@ class Trainer:
                 "%d of %d redrawn frames are not as they were, so the run will differ from here", changed, total
             )
 
-    def _send_players_out(self, count: int) -> None:
-        recipe, steps, stake = self.recipe, self.tally.steps, self.tally.stake
+    def _send_workers_out(self, count: int) -> None:
+        recipe, steps = self.recipe, self.tally.steps
         assignments = [
-            # A short chunk's odd steps go round the players.
-            Assignment(player, len(range((player - steps) % recipe.players, count, recipe.players)), situation, stake)
-            for player, situation in enumerate(self._situations)
+            # A short chunk's odd steps go round the environments.
+            Assignment(env, len(range((env - steps) % recipe.players, count, recipe.players)), env_state)
+            for env, env_state in enumerate(self._env_states)
         ]
-        self._collectors.send_out(assignments, steps)
+        self._collectors.send_out(
+            assignments, Chunk(self._collector, self._seed, steps, schedule.epsilon(recipe, steps))
+        )
 
-    def _wait_for_players(self) -> list[Rollout]:
+    def _wait_for_workers(self) -> list[Rollout]:
         started = time.perf_counter()
         rollouts = self._collectors.wait()
         self.time_spent["waiting"] += time.perf_counter() - started
@@ -144,10 +153,10 @@ class Trainer:
         losses = []
         while learner.updates < due:
             batch = self.replay.sample(rng, exponent)
-            lesson = learner.update(batch, rate, int(rng.integers(2**63)))
-            losses.append(lesson.loss)
+            result = learner.update(batch, rate, int(rng.integers(2**63)))
+            losses.append(result.losses[0])
             if recipe.prioritized:
-                self.replay.set_priorities(batch.anchors, lesson.errors.nan_to_num(0, 0).cpu().numpy())
+                self.replay.set_priorities(batch.anchors, result.errors.nan_to_num(0, 0).cpu().numpy())
         self.time_spent["learning"] += time.perf_counter() - started
         return losses
 

@@ -1,48 +1,46 @@
-"""Training experience from a worker's players, which act as one batch."""
+"""Training experience from a worker's environments, which act as one batch."""
 
 import itertools
 import logging
 import zlib
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from doomq import seeds
 from doomq.env.env import Env, EpisodeLost
-from doomq.experience import EnvState, Episode, PolicyInput, Steps
+from doomq.experience import EnvState, Episode, Steps, Weights
+from doomq.network.architecture import Architecture
 from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import boltzmann, greedy, random_actions
-from doomq.policy.fast import sight_of
-from doomq.recipe import schedule
-from doomq.recipe.settings import Recipe
-from doomq.replay.ring import replay_records
-from doomq.workers.messages import Assignment, Rollout
+from doomq.policy.fast import policy_input
+from doomq.spec import Action, as_actions
+from doomq.workers.messages import Assignment, Chunk, Question, Rollout
+from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
 MAX_LOST_IN_A_ROW = 5
-Look = Callable[[PolicyInput, StochasticMode], tuple[np.ndarray, np.ndarray]]  # as `Actor.look`
 
 
-class _Seat:
-    """One player's share of a chunk."""
+class _Recorder:
+    """One environment's share of a chunk."""
 
-    def __init__(self, player: Env, assignment: Assignment, seed: int) -> None:
-        self.player, self.steps_left = player, assignment.steps
-        self.memory = assignment.situation.memory
-        self._number, self._episode, self._run_seed = assignment.player, assignment.situation.episode, seed
+    def __init__(self, env: Env, architecture: Architecture, assignment: Assignment, chunk: Chunk) -> None:
+        self.env, self.steps_left, self.memory = env, assignment.steps, assignment.state.memory
+        self._architecture, self._chunk = architecture, chunk
+        self._number, self._episode = assignment.env, assignment.state.episode
         self._frames: list[np.ndarray] = []
         self._rows: list[tuple] = []
         self._episodes: list[Episode] = []
         self._lost = 0
-        self._stake = player.stake = assignment.stake
-        if (player.seed, player.actions) != (self._seed(), assignment.situation.actions):
-            player.begin(self._seed(), assignment.situation.actions)
+        if (env.seed, env.actions) != (self._seed(), assignment.state.actions):
+            env.reset(self._seed(), assignment.state.actions)
+        env.stake = assignment.state.stake
 
-    def step(self, action: int, memory: np.ndarray) -> None:
-        player, seen = self.player, self._seen()
+    def step(self, frame: np.ndarray, action: Action, memory: np.ndarray) -> None:
+        env, seen = self.env, self._seen(frame)
         try:
-            reward = player.step(action)
+            reward = env.step(action)
         except EpisodeLost as lost:
             self._lost += 1
             if self._lost >= MAX_LOST_IN_A_ROW:
@@ -50,73 +48,79 @@ class _Seat:
             log.warning("%s; dropping it", lost)
             self._record(seen)
             return self._next_episode()
-        self._record(seen, reward, action, acted=True, terminal=player.terminal)
+        self._record(seen, reward, action, acted=True, terminal=env.terminal)
         self.memory, self._lost = memory, 0
-        self._stake = max(self._stake, player.stake_shown)
         self.steps_left -= 1
-        if player.over:
-            if not player.terminal:
-                self._record(self._seen())
-            self._episodes.append(player.episode())
+        if env.over:
+            if not env.terminal:
+                self._record(self._seen(self._architecture.fold(env.observer.pictures[-1])))
+            self._episodes.append(env.episode())
             self._next_episode()
 
-    def rollout(self, record_type: np.dtype) -> Rollout:
-        kept = record_type["state"].shape[0]
-        records = np.array([(*row[:-1], row[-1][:kept]) for row in self._rows], record_type)
-        situation = EnvState(self.memory, self._episode, list(self.player.actions))
-        return Rollout(Steps(np.array(self._frames), records), self._episodes, situation, self._stake)
+    def rollout(self) -> Rollout:
+        state = EnvState(self.memory, self._episode, list(self.env.actions), self.env.stake)
+        steps = Steps(np.array(self._frames), np.array(self._rows, self._chunk.config.record))
+        return Rollout(steps, self._episodes, state)
 
     def _seed(self) -> int:
-        return seeds.training_episode(self._run_seed, self._number, self._episode)
+        return seeds.training_episode(self._chunk.seed, self._number, self._episode)
 
     def _next_episode(self) -> None:
         self._episode += 1
         self.memory = np.zeros_like(self.memory)
-        self.player.begin(self._seed())
+        self.env.reset(self._seed())
 
-    def _seen(self) -> "_Seen":
-        player = self.player
-        return _Seen(player.seed, len(player.actions), player.senses.frames[-1], player.senses.inputs[-1], self.memory)
+    def _seen(self, frame: np.ndarray) -> tuple:
+        """Keeps the frame, and gives the fields of its record that are known before acting."""
+        env, memory = self.env, self.memory[: self._chunk.config.record["state"].shape[0]]
+        self._frames.append(frame)
+        return env.seed, len(env.actions), zlib.crc32(frame.data), env.observer.inputs[-1], env.labels(), memory
 
     def _record(
-        self, seen: "_Seen", reward: float = 0.0, action: int = 0, acted: bool = False, terminal: bool = False
+        self, seen: tuple, reward: float = 0.0, action: Action | int = 0, acted: bool = False, terminal: bool = False
     ) -> None:
-        checksum = zlib.crc32(seen.frame.data)
-        self._frames.append(seen.frame)
-        self._rows.append((seen.seed, seen.step, checksum, reward, action, acted, terminal, seen.inputs, seen.memory))
-
-
-class _Seen(NamedTuple):
-    seed: int
-    step: int
-    frame: np.ndarray
-    inputs: np.ndarray
-    memory: np.ndarray
+        self._rows.append((*seen[:3], reward, action, acted, terminal, *seen[3:]))
 
 
 def collect(
-    recipe: Recipe, look: Look, players: Sequence[Env], assignments: Sequence[Assignment], seed: int, steps_done: int
+    workspace: Workspace, weights: Weights | None, assignments: Sequence[Assignment], chunk: Chunk
 ) -> list[Rollout]:
-    """Play one chunk. The result depends on the arguments alone, so a new worker can play it again."""
-    rng = np.random.default_rng(seeds.derive(seed, seeds.Stream.ACTING, steps_done, assignments[0].player))
-    chance = StochasticMode(rng, dropout=True, noise=True)
-    epsilon = schedule.epsilon(recipe, steps_done)
-    seats = [_Seat(player, assignment, seed) for player, assignment in zip(players, assignments, strict=True)]
+    """Play one chunk. The result depends on the arguments alone, so a new worker can play it again.
+
+    Without weights, the trainer's network gives the action values.
+    """
+    architecture, config, spec = workspace.architecture, chunk.config, workspace.architecture.spec
+    policy = workspace.policy.load(weights) if weights else None
+    rng = np.random.default_rng(seeds.derive(chunk.seed, seeds.Stream.ACTING, chunk.steps_done, assignments[0].env))
+    mode = StochasticMode(rng, dropout=True, noise=True)
+    recorders = [_Recorder(env, architecture, own, chunk) for env, own in zip(workspace.envs, assignments, strict=True)]
     for turn in itertools.count():
-        places = [place for place, seat in enumerate(seats) if seat.steps_left]
-        if not (playing := [seats[place] for place in places]):
+        places = [place for place, recorder in enumerate(recorders) if recorder.steps_left]
+        if not (playing := [recorders[place] for place in places]):
             break
-        memory = np.array([seat.memory for seat in playing])
-        values, memory = look(sight_of([seat.player.senses for seat in playing], memory), chance)
-        if recipe.exploration == "boltzmann":
-            actions = boltzmann(values, recipe.temperature, rng)
+        memory = np.array([recorder.memory for recorder in playing])
+        seen = policy_input(architecture, [recorder.env.observer for recorder in playing], memory)
+        values, memory = policy(seen, mode) if policy else workspace.ask_trainer(Question(turn, seen))
+        if config.exploration == "boltzmann":
+            chosen = boltzmann(values, spec, config.temperature, rng)
         else:
-            if turn % recipe.epsilon_hold == 0:
-                held = random_actions(len(seats), values.shape[1], epsilon, rng)
-            actions = greedy(values, unless=held[places])
-        for seat, action in zip(playing, actions.tolist(), strict=True):
-            seat.player.press(action)
-        for seat, action, remembered in zip(playing, actions.tolist(), memory, strict=True):
-            seat.step(action, remembered)
-    record_type = replay_records(recipe, len(players[0].senses.inputs[-1]))
-    return [seat.rollout(record_type) for seat in seats]
+            if turn % config.epsilon_hold == 0:
+                held = random_actions(len(recorders), spec, chunk.epsilon, rng)
+            chosen = greedy(values, spec, unless=held[places])
+        actions = as_actions(chosen)
+        for recorder, action in zip(playing, actions, strict=True):
+            recorder.env.press(action)
+        for recorder, frame, action, remembered in zip(playing, seen.frames[:, -1], actions, memory, strict=True):
+            recorder.step(frame, action, remembered)
+    return [recorder.rollout() for recorder in recorders]
+
+
+def redraw(workspace: Workspace, seed: int, actions: list[Action], count: int) -> np.ndarray:
+    """The last `count` frames that these actions lead to."""
+    env, unseen = workspace.spare, len(actions) + 1 - count
+    env.reset(seed, actions[:unseen])
+    pictures = [env.observer.pictures[-1].copy()]  # a view would keep its whole screen in memory
+    for action in actions[unseen:]:
+        env.step(action)
+        pictures.append(env.observer.pictures[-1].copy())
+    return workspace.architecture.fold(np.array(pictures))

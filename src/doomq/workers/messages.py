@@ -1,5 +1,6 @@
-"""What the trainer and its workers say to each other."""
+"""What the trainer and its collecting workers say to each other."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -7,35 +8,37 @@ import numpy as np
 from doomq.experience import EnvState, Episode, PolicyInput, Steps
 
 
+@dataclass(frozen=True)
+class CollectorConfig:
+    record: np.dtype
+    exploration: str
+    temperature: float
+    epsilon_hold: int
+
+
+class Chunk(NamedTuple):
+    """What holds for every environment in one round."""
+
+    config: CollectorConfig
+    seed: int  # the run's
+    steps_done: int
+    epsilon: float
+
+
 class Assignment(NamedTuple):
-    player: int
+    env: int
     steps: int
-    situation: EnvState
-    stake: float  # the unit of the hints
+    state: EnvState
 
 
 class Rollout(NamedTuple):
     steps: Steps
     episodes: list[Episode]
-    situation: EnvState
-    stake: float  # the assignment's, or a larger one that these steps showed
+    state: EnvState
 
 
 class Question(NamedTuple):
     """From a worker that has no weights: what are the action values, and the next memory?"""
 
     turn: int  # within the chunk
-    sight: PolicyInput
-
-
-class EvaluationOptions(NamedTuple):
-    """How a test episode is played."""
-
-    epsilon: float
-    dropout: bool = False
-
-
-class Playthrough(NamedTuple):
-    episode: Episode
-    actions: list[int]
-    values: np.ndarray  # [steps, actions]
+    seen: PolicyInput

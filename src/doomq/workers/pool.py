@@ -12,22 +12,27 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from doomq.env.env import Rules
+from doomq.env.env import EnvConfig
 from doomq.errors import RunError
 from doomq.experience import Weights
 from doomq.machine import pinned
+from doomq.network.architecture import Architecture
 from doomq.workers.channel import Channel
+from doomq.workers.workspace import Workspace, load
 
 log = logging.getLogger("doomq")
 ATTEMPTS = 3
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Job = Callable[Concatenate[Workspace, Arguments], Result]
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Worker:
-    def __init__(self, rules: Rules, players: int, core: int, start_cores: Sequence[int]) -> None:
-        self._setup, self._start_cores = (rules, players, core), start_cores
+    def __init__(self, game: tuple[EnvConfig, Architecture], envs: int, core: int, start_cores: Sequence[int]) -> None:
+        self._setup, self._start_cores = (*game, envs, core), start_cores
         self._weights: tuple | None = None
         self._deaths = 0  # over the current job
         self._start()
@@ -35,9 +40,9 @@ class Worker:
     def fileno(self) -> int:
         return self._channel.socket.fileno()
 
-    def ask(self, job: str, *arguments: Any) -> None:
-        self._request, self._deaths = (job, arguments), 0
-        if job == "load":
+    def ask(self, job: Job[Arguments, Any], *arguments: Arguments.args, **named: Arguments.kwargs) -> None:
+        self._request, self._deaths = (job, arguments, named), 0
+        if job is load:
             self._weights = self._request
         self.tell(self._request)
 
@@ -104,14 +109,16 @@ class Worker:
 
 
 class Pool:
-    """`shares` gives the number of training players for the last cores; other cores get a worker when jobs need one."""
+    """`shares` counts the training environments on the last cores; other cores get a worker when jobs need one."""
 
-    def __init__(self, rules: Rules, cores: Sequence[int], shares: Sequence[int] = ()) -> None:
-        self._rules, self._cores = rules, cores
+    def __init__(
+        self, env: EnvConfig, architecture: Architecture, cores: Sequence[int], shares: Sequence[int] = ()
+    ) -> None:
+        self._game, self._cores = (env, architecture), cores
         self._idle_cores = list(cores[: len(cores) - len(shares)])
         self.collectors = [
-            Worker(rules, players, core, cores)
-            for players, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
+            Worker(self._game, envs, core, cores)
+            for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
         ]
         self._workers = list(self.collectors)
 
@@ -124,17 +131,17 @@ class Pool:
 
     def map(
         self,
-        job: str,
+        job: Job[..., Result],
         requests: Sequence[tuple],
         weights: Weights | None = None,
         check: Callable[[], None] = lambda: None,
-    ) -> Iterator[tuple[int, Any]]:
+    ) -> Iterator[tuple[int, Result]]:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.
         while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
-            self._workers.append(Worker(self._rules, 0, self._idle_cores.pop(), self._cores))
+            self._workers.append(Worker(self._game, 0, self._idle_cores.pop(), self._cores))
         if weights is not None:
-            self.ask_all(self._workers, "load", weights)
+            self.ask_all(self._workers, load, weights)
         waiting = list(enumerate(requests))[::-1]
         busy: dict[Worker, int] = {}
         while waiting or busy:
@@ -147,7 +154,7 @@ class Pool:
                 yield busy.pop(worker), worker.answer()
 
     @staticmethod
-    def ask_all(workers: Sequence[Worker], job: str, *arguments: Any) -> None:
+    def ask_all(workers: Sequence[Worker], job: Job[..., Any], *arguments: Any) -> None:
         for worker in workers:
             worker.ask(job, *arguments)
         for worker in workers:

@@ -10,31 +10,33 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from doomq.env.engine import start_watchdog
-from doomq.env.env import Env, Rules
+from doomq.env.env import Env, EnvConfig
 from doomq.errors import RunError
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.workers import lifeline
 from doomq.workers.channel import Channel
-from doomq.workers.jobs import Jobs
 from doomq.workers.messages import Question
+from doomq.workers.workspace import Workspace
 
 
-def _start_players(rules: Rules, players: int, core: int) -> list[Env]:
+def _start_envs(config: EnvConfig, envs: int, core: int) -> list[Env]:
     # Engines start on any free core.
     with ThreadPoolExecutor(2) as starter:
-        started = list(starter.map(Env, [rules] * players))
+        started = list(starter.map(Env, [config] * envs))
     # Waking an engine on another core costs more than its step.
     pin([core])
-    for player in started:
-        player.engine.pin([core])
+    for env in started:
+        env.engine.pin([core])
     return started
 
 
 def serve(channel: Channel) -> None:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
-    rules, players, core = channel.receive()
+    config, architecture, envs, core = channel.receive()
 
     def tell(result: Any) -> None:
         channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
@@ -43,19 +45,19 @@ def serve(channel: Channel) -> None:
         tell(question)
         return channel.receive()
 
-    jobs = None
+    workspace = None
     while True:
         try:
-            jobs = jobs or Jobs(rules, _start_players(rules, players, core), ask)
-            name, arguments = channel.receive()
-            result = getattr(jobs, name)(*arguments)
+            workspace = workspace or Workspace(config, architecture, _start_envs(config, envs, core), ask)
+            job, arguments, named = channel.receive()
+            result = job(workspace, *arguments, **named)
         except ConnectionError:
             return
         except RunError as error:
             result = RunError(str(error))
         except Exception:
             result = RunError(f"a worker failed:\n{traceback.format_exc()}")
-        if jobs is None:
+        if workspace is None:
             channel.receive()
         tell(result)
 
@@ -65,6 +67,7 @@ def main() -> None:
     lifeline.hold(scratch)
     try:
         (scratch / "_vizdoom").mkdir()  # engines that start together race to make it
+        cv2.setNumThreads(1)
         keep_freed_memory()
         never_preempt_on_wake()
         start_watchdog(give_up=lambda: lifeline.leave(scratch))  # the pool then replaces this worker

@@ -1,26 +1,25 @@
 """The shortcuts for a large pooled first layer give what the plain way does."""
 
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import TOY_LAYOUT, toy_learner, toy_recipe, toy_replay, toy_steps
+from helpers import planned, toy, toy_learner, toy_network, toy_recipe, toy_replay, toy_steps
 
-from doomq.experience import Steps
-from doomq.learning import recall
-from doomq.network import fft
-from doomq.network.model import build_network
-from doomq.policy.fast import Actor, sight_of
-from doomq.recipe.loading import load_recipe, named_recipes
+from doomq.experience import PolicyInput, Steps
+from doomq.network import fft, fft_encoder
+from doomq.network.architecture import Architecture
+from doomq.network.model import export
+from doomq.policy.fast import Policy
+from doomq.recipe.loading import named_recipes
 
 WIDE = {"picture": "20x21", "grey": False, "frame_stack": 4, "convolutions": [[32, 7, 1, 4, 1]], "batch": 8}
 
 
 def noise_replay(recipe):
     steps = toy_steps(recipe, [(0, step % 2, step) for step in range(12)])
-    frames = np.random.default_rng(0).integers(256, size=(12, *recipe.frame_shape), dtype=np.uint8)
+    frames = np.random.default_rng(0).integers(256, size=(12, *toy(recipe).architecture.frame_shape), dtype=np.uint8)
     return toy_replay(recipe, [Steps(frames, steps.records)])
 
 
@@ -33,7 +32,7 @@ def test_the_transforms_correlate():
 
 
 def test_only_aitchisons_recipe_takes_the_shortcuts():
-    assert [name for name in named_recipes() if fft.suits(load_recipe(name, None))] == ["aitchison"]
+    assert [name for name in named_recipes() if planned("take_cover", name).architecture.uses_fft] == ["aitchison"]
 
 
 @pytest.mark.parametrize(
@@ -47,28 +46,28 @@ def test_only_aitchisons_recipe_takes_the_shortcuts():
 )
 def test_features_gradients_and_play_equal_the_plain_convolutions(settings, monkeypatch):
     recipe = toy_recipe(**WIDE | settings)
-    assert fft.suits(recipe)
+    assert toy(recipe).architecture.uses_fft
     frames = noise_replay(recipe).sample(np.random.default_rng(0)).frames[0]
     frames[0] = 0  # every place in every pool ties
 
     def results():
-        network = build_network(recipe, TOY_LAYOUT)
+        network = toy_network(recipe)
         network.encoder.calibrate(torch.from_numpy(frames))
         features = network.encoder(torch.from_numpy(frames))
-        players = [SimpleNamespace(frames=stack, inputs=[]) for stack in frames]
-        values, _ = Actor(recipe, network.export()).look(sight_of(players, np.zeros((len(frames), 0))))
+        nothing = np.zeros((len(frames), 0), np.float32)
+        values, _ = Policy(network.architecture).load(export(network))(PolicyInput(frames, nothing, nothing))
         gradients = torch.autograd.grad(features.square().sum(), list(network.encoder.parameters()))
         return features, torch.from_numpy(values), *gradients
 
     ours = results()
-    monkeypatch.setattr(fft, "suits", lambda _: False)
+    monkeypatch.setattr(Architecture, "uses_fft", False)
     for found, wanted in zip(ours, results(), strict=True):
         assert (found - wanted).norm() < 1e-3 * wanted.norm()
 
 
 def test_in_bf16_features_and_gradients_stay_near_those_of_fp32():
     recipe = toy_recipe(**WIDE)
-    encoder = build_network(recipe, TOY_LAYOUT).encoder
+    encoder = toy_network(recipe).encoder
     frames = torch.from_numpy(noise_replay(recipe).sample(np.random.default_rng(0)).frames[0])
 
     def results(bf16):
@@ -82,9 +81,9 @@ def test_in_bf16_features_and_gradients_stay_near_those_of_fp32():
 
 def test_a_layer_with_no_live_unit_gets_no_gradient():
     recipe = toy_recipe(**WIDE)
-    encoder = build_network(recipe, TOY_LAYOUT).encoder
+    encoder = toy_network(recipe).encoder
     encoder.convolutions[0].bias.data.fill_(-100)
-    encoder(torch.zeros(2, 4, *recipe.frame_shape, dtype=torch.uint8)).sum().backward()
+    encoder(torch.zeros(2, 4, *toy(recipe).architecture.frame_shape, dtype=torch.uint8)).sum().backward()
     assert not encoder.convolutions[0].weight.grad.any()
 
 
@@ -94,16 +93,17 @@ def test_remembered_target_features_save_passes_and_change_no_bit(precision, mon
 
     def train():
         learner, replay, rng, passes = toy_learner(recipe), noise_replay(recipe), np.random.default_rng(0), []
-        learner.target.encoder.register_forward_hook(lambda *_: passes.append(1))
+        encode = learner.target.encoder._maps
+        learner.target.encoder._maps = lambda frames: passes.append(1) or encode(frames)
         start = learner.export()
         for update in range(14):
             if update == 7:
                 learner.restore(start, update)
             learner.update(replay.sample(rng), 1e-2, update)
-        return {name: array.tobytes() for name, array in learner.network.export().items()}, len(passes)
+        return {name: array.tobytes() for name, array in export(learner.network).items()}, len(passes)
 
     weights, passes = train()
-    monkeypatch.setattr(recall, "MAX_BYTES", 0)
+    monkeypatch.setattr(fft_encoder, "MAX_CACHE_BYTES", 0)
     forgetful_weights, forgetful_passes = train()
     assert weights == forgetful_weights
     assert passes <= 4 * 11 < forgetful_passes  # four sets of target weights, and eleven frames that follow a step

@@ -5,84 +5,93 @@ import pytest
 import torch
 from helpers import CLEAN_CFG, SMALL
 
+from doomq.build import reward_terms
 from doomq.env.env import Env
-from doomq.env.rewards import training_reward
+from doomq.env.rewards import Step, training_reward
 from doomq.env.scenario import load_scenario
 from doomq.experience import EnvState
-from doomq.network.model import build_network
-from doomq.policy.fast import Actor
+from doomq.network.model import build_network, export
 from doomq.recipe.loading import load_recipe
 from doomq.training.plan import plan_run
 from doomq.workers.collector import collect
-from doomq.workers.messages import Assignment
+from doomq.workers.messages import Assignment, Chunk
+from doomq.workers.workspace import Workspace
 
 
 @pytest.fixture
 def start():
-    players = []
+    envs = []
 
     def start(scenario, recipe="fast", **settings):
-        rules = plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
-        players.append(Env(rules))
-        players[-1].begin(5)
-        return players[-1], rules
+        blueprint = plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
+        envs.append(Env(blueprint.env))
+        envs[-1].reset(5)
+        return envs[-1], blueprint
 
     yield start
-    for player in players:
-        player.engine.game.close()
+    for env in envs:
+        env.engine.game.close()
 
 
-def idle(player):
-    while not player.over:
-        player.step(0)
-    return player.episode()
+def idle(env):
+    while not env.over:
+        env.step((0,))
+    return env.episode()
 
 
 @pytest.mark.parametrize("skip", [1, 4, 7])
 def test_an_idle_player_on_basic_times_out_with_minus_300_and_a_real_frame(start, skip):
-    player, _ = start("basic", frame_skip=skip)
-    assert idle(player) == {"seed": 5, "return": -300, "kills": 0, "tics": 300, "mean_health": 100, "shots": 0}
-    assert not player.terminal and player.senses.frames[-1].any()
+    env, _ = start("basic", frame_skip=skip)
+    assert idle(env) == {"seed": 5, "return": -300, "kills": 0, "tics": 300, "mean_health": 100, "shots": 0}
+    assert not env.terminal and env.observer.pictures[-1].any()
 
 
 def test_mean_health_counts_time_dead_as_zero(start):
-    player, _ = start("health_gathering_supreme", "aitchison")
-    episode = idle(player)
-    assert player.terminal and episode["return"] == episode["tics"] - 100 == 284
+    env, _ = start("health_gathering_supreme", "aitchison")
+    episode = idle(env)
+    assert env.terminal and episode["return"] == episode["tics"] - 100 == 284
     assert episode["mean_health"] == pytest.approx(8.5, abs=0.05)
 
 
 def test_aitchisons_timeout_is_terminal_and_his_inputs_are_raw(start):
-    player, _ = start("health_gathering_supreme", "aitchison", time_limit=20)
-    player.step(0), player.step(1)
-    assert player.terminal and np.array(player.senses.inputs)[:, 1:].tolist() == [[1, 0], [1, 0], [11, 0], [21, 1]]
+    env, _ = start("health_gathering_supreme", "aitchison", time_limit=20)
+    env.step((0,)), env.step((1,))
+    assert env.terminal and np.array(env.observer.inputs)[:, 1:].tolist() == [[1, 0], [1, 0], [11, 0], [21, 1]]
+
+
+def reward_of(recipe, *step, **named):
+    return training_reward(reward_terms(recipe), Step(*step, **named))
 
 
 def test_the_papers_training_rewards():
     before, after = {"HEALTH": 50, "USER1": 0}, {"HEALTH": 70, "USER1": 100}
-    assert training_reward(load_recipe("c51m", "basic"), 95, before, after, False) == 15
-    assert training_reward(load_recipe("d4rqn", "basic"), 95, before, after, False) == 95
-    assert training_reward(load_recipe("dqn", "health_gathering"), 4, before, after, False) == 24
-    assert training_reward(load_recipe("dqn", "health_gathering"), 4, after, before, False) == 4
-    assert training_reward(load_recipe("aitchison", None), -90, before, after, True) == 120
+    assert reward_of(load_recipe("c51m", "basic"), 95, before, after, False) == 15
+    assert reward_of(load_recipe("d4rqn", "basic"), 95, before, after, False) == 95
+    assert reward_of(load_recipe("dqn", "health_gathering"), 4, before, after, False) == 24
+    assert reward_of(load_recipe("dqn", "health_gathering"), 4, after, before, False) == 4
+    assert reward_of(load_recipe("aitchison", None), -90, before, after, True) == 120
 
 
 def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start, cfg):
     looks = "window_visible = true\nscreen_format = GRAY8\nscreen_resolution = RES_800X600\nrender_hud = true"
-    plain, fancy = (start(cfg(text))[0].senses.frames[-1] for text in (CLEAN_CFG, CLEAN_CFG + looks))
+    plain, fancy = (start(cfg(text))[0].observer.pictures[-1] for text in (CLEAN_CFG, CLEAN_CFG + looks))
     assert plain.any() and np.array_equal(plain, fancy)
 
 
-def chunk(player, rules, steps, stake=0.0):
-    situation = EnvState(np.zeros(2 * rules.recipe.memory, np.float32))
-    network = build_network(rules.recipe, rules.layout)
-    assignment = Assignment(0, steps, situation, stake)
-    return network, collect(rules.recipe, Actor(rules.recipe, network.export()).look, [player], [assignment], 0, 0)[0]
+def chunk(env, blueprint, steps, stake=0.0):
+    state = EnvState(np.zeros(2 * blueprint.recipe.memory, np.float32), stake=stake)
+    network, workspace = (
+        build_network(blueprint.architecture),
+        Workspace(blueprint.env, blueprint.architecture, [env], None),
+    )
+    return network, collect(
+        workspace, export(network), [Assignment(0, steps, state)], Chunk(blueprint.collector, 0, 0, 1)
+    )[0]
 
 
 def test_hints_are_in_units_of_the_stake_and_at_most_one():
     recipe, before = load_recipe("dqn", None, {"hints": {"HEALTH": [0.04, -0.01]}}), {"HEALTH": 100}
-    rewards = [training_reward(recipe, 1, before, {"HEALTH": health}, False, stake=20) for health in (110, 90, -100)]
+    rewards = [reward_of(recipe, 1, before, {"HEALTH": health}, False, stake=20) for health in (110, 90, -100)]
     assert rewards == pytest.approx([9, -1, -19])
 
 
@@ -90,17 +99,17 @@ def test_hints_are_in_units_of_the_stake_and_at_most_one():
 def test_the_stake_follows_the_scale_of_the_scenarios_reward(start, cfg, scale):
     text = CLEAN_CFG.replace("-2", str(-2 * scale))
     _, rollout = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
-    assert rollout.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
-    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].stake == 1e6
+    assert rollout.state.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
+    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].state.stake == 1e6
 
 
 def test_octaves_add_waves_of_each_variable_before_the_last_action(start):
-    player, _ = start("health_gathering", variables=["HEALTH"], octaves=2)
-    health = np.log1p(player.state.game_variables[0]) / 2
+    env, _ = start("health_gathering", variables=["HEALTH"], octaves=2)
+    health = np.log1p(env.state.game_variables[0]) / 2
     waves = 3 * np.array([np.sin(2 * health), np.cos(2 * health), np.sin(4 * health), np.cos(4 * health)])
-    assert player.senses.inputs[-1] == pytest.approx([health, *waves, 0, 0, 0, 0, 0, 0], abs=1e-6)
-    player.step(1)
-    assert player.senses.inputs[-1][5:].tolist() == [0, 1, 0, 0, 0, 0]
+    assert env.observer.inputs[-1] == pytest.approx([health, *waves, 0, 0, 0, 0, 0, 0], abs=1e-6)
+    env.step((1,))
+    assert env.observer.inputs[-1][5:].tolist() == [0, 1, 0, 0, 0, 0]
 
 
 def test_memory_advances_on_random_actions_and_clears_between_episodes(start):
@@ -121,17 +130,17 @@ def test_a_random_action_is_held_for_epsilon_hold_steps(start):
 
 
 def test_an_episode_that_kills_its_engine_twice_is_dropped_and_no_sequence_spans_the_break(start, monkeypatch, caplog):
-    player, rules = start("health_gathering", **SMALL)
-    press, cursed = player._press, []
+    env, blueprint = start("health_gathering", **SMALL)
+    press, cursed = env._press, []
 
     def deadly_press(action):
-        cursed.append(player.seed)
-        if player.seed == cursed[0] and len(player.actions) == 3:
-            player.engine.kill()
+        cursed.append(env.seed)
+        if env.seed == cursed[0] and len(env.actions) == 3:
+            env.engine.kill()
         return press(action)
 
-    monkeypatch.setattr(player, "_press", deadly_press)
-    _, rollout = chunk(player, rules, steps=6)
+    monkeypatch.setattr(env, "_press", deadly_press)
+    _, rollout = chunk(env, blueprint, steps=6)
     records = rollout.steps.records
     assert records["index"].tolist() == [0, 1, 2, 3, 0, 1, 2] and records["acted"].tolist() == [1, 1, 1, 0, 1, 1, 1]
     assert not records["terminal"].any() and not rollout.episodes and "dropping it" in caplog.text

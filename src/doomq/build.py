@@ -1,0 +1,99 @@
+"""From a recipe to its parts. Only here are the flat settings handed out, so each part knows its own alone."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from doomq.env import rewards
+from doomq.env.actions import action_groups
+from doomq.env.env import EnvConfig
+from doomq.env.names import POSITIONAL, checked
+from doomq.env.observations import View
+from doomq.env.scenario import Scenario
+from doomq.errors import InputError
+from doomq.experience import record_type
+from doomq.learning.config import LearnerConfig
+from doomq.network.architecture import Architecture, Convolution
+from doomq.recipe.settings import MAX_TICS, Recipe
+from doomq.replay.ring import ReplayConfig
+from doomq.spec import Spec
+from doomq.workers.messages import CollectorConfig
+
+DEFAULT_TIME_LIMIT = 4200
+Config = TypeVar("Config")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A recipe that has met a scenario."""
+
+    recipe: Recipe
+    env: EnvConfig
+    architecture: Architecture
+    collector: CollectorConfig
+    replay: ReplayConfig
+    learner: LearnerConfig
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.env.scenario
+
+
+def build(scenario: Scenario, recipe: Recipe) -> Blueprint:
+    declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
+    variables = declared if recipe.variables == "declared" else recipe.variables
+    view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
+    shaped = checked("game variable", [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints])
+    env = build_env(recipe, scenario, view, terms=reward_terms(recipe), variables_read=shaped)
+    architecture = build_architecture(recipe, view.spec)
+    record = record_type(view.spec, 2 * recipe.memory * recipe.stored_state)
+    replay = _fill(
+        ReplayConfig, recipe, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
+        capacity=recipe.replay, longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
+    )  # fmt: skip
+    collector = _fill(CollectorConfig, recipe, record=record)
+    return Blueprint(recipe, env, architecture, collector, replay, _fill(LearnerConfig, recipe))
+
+
+def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
+    buttons, variables = checked("button", buttons), checked("game variable", variables)
+    checked("resolution", [recipe.resolution])
+    groups = action_groups(buttons, recipe.opposing_buttons)
+    return _fill(View, recipe, buttons=buttons, variables=variables, groups=groups)
+
+
+def build_env(recipe: Recipe, scenario: Scenario, view: View, tics: int | None = None, **reward: Any) -> EnvConfig:
+    limit = tics or recipe.time_limit or min(scenario.time_limit, MAX_TICS) or DEFAULT_TIME_LIMIT
+    horizon = limit if recipe.discount == 1 else min(limit, recipe.frame_skip / (1 - recipe.discount))
+    return _fill(EnvConfig, recipe, scenario=scenario, view=view, time_limit=limit, horizon=horizon, **reward)
+
+
+def build_architecture(recipe: Recipe, spec: Spec) -> Architecture:
+    convolutions = tuple(Convolution(*layer) for layer in recipe.convolutions)
+    atoms = 1 if recipe.head == "scalar" else recipe.atoms
+    architecture = _fill(Architecture, recipe, spec=spec, convolutions=convolutions, atoms=atoms)
+    if min(architecture.feature_maps[-1]) < 1:
+        raise InputError(f"picture {recipe.picture} is too small for these convolutions")
+    if recipe.pixels == "whitened" and architecture.patch > 16:
+        raise InputError("whitened pixels need a first stride of at most 16")
+    return architecture
+
+
+def reward_terms(recipe: Recipe) -> list[rewards.Term]:
+    """The settings of the training reward are spellings of this one list."""
+    hints = [rewards.Change(name, *weights) for name, weights in recipe.hints.items()]
+    return [
+        _fill(rewards.Outcome, recipe),
+        *([rewards.Hints(hints, abs(recipe.scenario_reward))] if hints else []),
+        *(rewards.Change(name, weight, -weight) for name, weight in recipe.shaping.items()),
+        *(rewards.Change(name, weight, 0) for name, weight in recipe.shaping_rise.items()),
+        *(rewards.Change(name, 0, weight) for name, weight in recipe.shaping_fall.items()),
+        *([] if recipe.reward_ceiling == "none" else [rewards.Ceiling(recipe.reward_ceiling)]),
+    ]
+
+
+def _fill(config: type[Config], recipe: Recipe, **given: Any) -> Config:
+    """A part's fields that are not given come from the settings of the same names."""
+    names = [field.name for field in fields(config)]  # type: ignore[arg-type]
+    return config(**{name: getattr(recipe, name) for name in names if hasattr(recipe, name)} | given)

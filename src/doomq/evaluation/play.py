@@ -1,0 +1,64 @@
+"""Whole episodes in a pool's workers, and their summary."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean, pstdev
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from doomq.experience import Episode, Weights
+from doomq.policy.agent import Agent
+from doomq.spec import Action
+from doomq.workers.pool import Pool
+from doomq.workers.workspace import Workspace
+
+MEASURES = ("return", "kills", "tics", "mean_health", "shots")
+
+
+class EvaluationOptions(NamedTuple):
+    epsilon: float
+    dropout: bool = False
+
+
+class Playthrough(NamedTuple):
+    episode: Episode
+    actions: list[Action]
+    rewards: list[float]  # the scenario's own
+    values: np.ndarray  # [steps, choices]
+
+
+def play(workspace: Workspace, seed: int, options: EvaluationOptions) -> Playthrough:
+    env, config = workspace.spare, workspace.config
+    agent = Agent(workspace.policy, config.view, config.frame_skip, *options)
+    agent.reset(seed)
+    env.reset(seed)
+    rewards, values = [], []
+    while not env.over:
+        rewards.append(env.step(agent._choose(env.observer)))
+        values.append(agent.action_values)
+    return Playthrough(env.episode(), env.actions, rewards, np.array(values))
+
+
+def score(workspace: Workspace, seed: int, options: EvaluationOptions) -> Episode:
+    return play(workspace, seed, options).episode
+
+
+def play_episodes(
+    pool: Pool,
+    weights: Weights,
+    seeds: Sequence[int],
+    options: EvaluationOptions,
+    check: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    played = dict(pool.map(score, [(seed, options) for seed in seeds], weights, check))
+    return summarise([played[index] for index in sorted(played)])
+
+
+def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    mean = {name: fmean(episode[name] for episode in episodes) for name in MEASURES}
+    return {
+        "episodes": episodes,
+        "mean": mean,
+        "std": {name: pstdev(episode[name] for episode in episodes) for name in MEASURES},
+        "kills_per_shot": mean["kills"] / mean["shots"] if mean["shots"] else None,
+    }

@@ -1,0 +1,19 @@
+"""What the learner is told. Apart from it, so that planning a run needs no torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LearnerConfig:
+    discount: float
+    multi_step: int
+    trace: float
+    double_q: bool
+    burn_in: int
+    prioritized: bool
+    target: str
+    target_period: int
+    target_rate: float
+    optimizer: str
+    gradient_norm: float
+    precision: str

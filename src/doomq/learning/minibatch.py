@@ -1,0 +1,79 @@
+"""Sampled sequences with what the networks make of them: all that a loss gets."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from doomq.learning.config import LearnerConfig
+from doomq.network.model import Network
+from doomq.network.stochastic import StochasticMode
+
+
+class Minibatch:
+    """Tensors are [T, B, ...]: the T trained steps of B sequences, without their burn-in."""
+
+    features: Tensor  # the encoder's, with gradients
+    outputs: Tensor  # [T, B, choices, atoms], with gradients
+    next_outputs: Tensor | None  # for the steps that follow, if the targets need them
+    errors: Tensor  # [T, B] for the priorities, which the first loss leaves here
+
+    def __init__(
+        self,
+        data: Mapping[str, Tensor],
+        network: Network,
+        target: Network | None,
+        config: LearnerConfig,
+        mode: StochasticMode,
+        bf16: bool,
+    ) -> None:
+        self._data, self._mode, self._bf16 = data, mode, bf16
+        self.network, self.target, self.config = network, target, config
+        self.actions, self.rewards, self.terminal = data["actions"], data["rewards"], data["terminal"]
+        self.continues, self.weights = data["continues"], data["weights"]
+        self._unroll()
+
+    @torch.no_grad()
+    def next_target_outputs(self) -> Tensor:
+        """The target network's for the steps that follow or, if there is none, the online network's."""
+        if self.target is None:
+            assert self.next_outputs is not None
+            return self.next_outputs
+        since = 0 if self.target.memory else 1
+        frames, inputs, first = (self._data[name][since:] for name in ("frames", "inputs", "first"))
+        features, mode = self._encode(self.target, frames), self._mode._replace(dropout=False)
+        return self.target.decide(features, inputs, first, self._data["state"], mode)[0][-len(self.rewards) :]
+
+    def _encode(self, network: Network, frames: Tensor) -> Tensor:
+        with torch.autocast(frames.device.type, torch.bfloat16, enabled=self._bf16):
+            return network.encode(frames)
+
+    def _unroll(self) -> None:
+        network, start, mode, dropout = self.network, self.config.burn_in, self._mode, self.network.architecture.dropout
+        frames, inputs, first, state = (self._data[name] for name in ("frames", "inputs", "first", "state"))
+        seen = []
+        if start:
+            with torch.no_grad():
+                seen.append(self._encode(network, frames[:start]))
+                _, state = network.decide(seen[0], inputs[:start], first[:start], state, mode)
+        needs_next = self.config.double_q or self.target is None
+        # On a long sequence, a second call for the last frame costs more than that frame's needless backward pass.
+        if needs_next and not dropout and len(self.rewards) >= 8:
+            features = self._encode(network, frames[start:])
+            outputs, _ = network.decide(features, inputs[start:], first[start:], state, mode)
+            self.features, self.outputs, self.next_outputs = features[:-1], outputs[:-1], outputs[1:].detach()
+            return
+        self.features, self.next_outputs = self._encode(network, frames[start:-1]), None
+        self.outputs, state = network.decide(self.features, inputs[start:-1], first[start:-1], state, mode)
+        if not needs_next:
+            return
+        with torch.no_grad():
+            seen += [self.features, self._encode(network, frames[-1:])]
+            if dropout:  # which has to stay out of the targets
+                clean = network.decide(
+                    torch.cat(seen), inputs, first, self._data["state"], mode._replace(dropout=False)
+                )
+                self.next_outputs = clean[0][start + 1 :]
+            else:
+                last, _ = network.decide(seen[-1], inputs[-1:], first[-1:], state, mode)
+                self.next_outputs = torch.cat([self.outputs[1:], last])

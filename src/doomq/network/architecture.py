@@ -1,0 +1,144 @@
+"""The network's layers, each stated once. Shapes, size, cost and mirror all follow from here, without torch."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from doomq.network import fft
+from doomq.network.units import Units, grid, joined, paired, swapped
+from doomq.spec import Spec
+
+
+class Convolution(NamedTuple):
+    filters: int
+    kernel: int
+    stride: int
+    pool: int = 0  # a max-pool's size, if it has one
+    padding: int = 0  # the max-pool's
+
+
+@dataclass(frozen=True)
+class Architecture:
+    spec: Spec
+    frame_stack: int
+    convolutions: tuple[Convolution, ...]
+    pixels: str
+    dropout: float
+    dense: int
+    layer_norm: bool
+    activation: str
+    memory: int
+    dueling: bool
+    noisy: bool
+    mirror: bool
+    head: str
+    atoms: int  # outputs for each choice: 1 in a scalar head
+    support: list[float] | Literal["auto"]
+
+    def tensors(self) -> dict[str, tuple[Units, ...]]:
+        """The axes of each parameter, by its name."""
+        tensors: dict[str, tuple[Units, ...]] = {}
+
+        def layer(name: str, outputs: Units, *inputs: Units, noisy: bool = False) -> None:
+            for suffix in ["", "_noise"] if noisy else [""]:
+                tensors.update({f"{name}.weight{suffix}": (outputs, *inputs), f"{name}.bias{suffix}": (outputs,)})
+
+        channels = grid(self.picture_shape[0])
+        for depth, (filters, kernel, *_) in enumerate(self.convolutions):
+            layer(f"encoder.convolutions.{depth}", paired(filters), channels, grid(kernel), paired(kernel))
+            channels = paired(filters)
+        inputs = joined(*[swapped(self.spec.mirrored_inputs())] * self.frame_stack)
+        seen = joined(grid(*self.feature_maps[-1], flipped=[1, 2]), inputs)
+        dense, memory = paired(self.dense), paired(self.memory)
+        if self.dense:
+            layer("dense", dense, seen, noisy=self.noisy)
+        if self.layer_norm:
+            layer("norm", dense)
+        if self.memory:
+            gates = joined(*[memory] * 4)
+            layer("memory.input", gates, joined(dense, inputs) if self.dense else seen)
+            tensors["memory.recurrent.weight"] = (gates, memory)
+        known = joined(dense, memory) if self.dense or self.memory else seen
+        layer("advantage", swapped(self.spec.mirrored_choices(), self.atoms), known, noisy=self.noisy)
+        if self.dueling:
+            layer("value", grid(self.atoms), known, noisy=self.noisy)
+        return tensors
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(axis.size for axis in axes) for name, axes in self.tensors().items()}
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    @property
+    def multiplications(self) -> int:
+        """Per frame, in one forward pass."""
+        uses = {f"encoder.convolutions.{depth}": count for depth, count in enumerate(self._places)}
+        return sum(math.prod(shape) * uses.get(name.rpartition(".")[0], 1) for name, shape in self.shapes.items())
+
+    @property
+    def activations(self) -> int:
+        """Numbers that the layers give for one frame."""
+        maps = sum(count * layer.filters for count, layer in zip(self._places, self.convolutions, strict=True))
+        return math.prod(self.picture_shape) + maps
+
+    @property
+    def picture_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width of a stack of pictures."""
+        height, width, channels = self.spec.picture
+        return channels * self.frame_stack, height, width
+
+    @cached_property
+    def feature_maps(self) -> list[tuple[int, int, int]]:
+        """Height, width and channels after each convolution."""
+        maps = [self.spec.picture]
+        for filters, kernel, stride, pool, padding in self.convolutions:
+            convolved = [(side - kernel) // stride + 1 for side in maps[-1][:2]]
+            height, width = ((side + 2 * padding) // (pool or 1) if side > 0 else 0 for side in convolved)
+            maps.append((height, width, filters))
+        return maps[1:]
+
+    @property
+    def features(self) -> int:
+        return math.prod(self.feature_maps[-1])
+
+    @property
+    def pixel_scale(self) -> tuple[int, int]:
+        """Unless whitened, the network sees (pixel - first) / second. Doom is dark, so its centre is low."""
+        return (0, 255) if self.pixels == "unit" else (64, 32)
+
+    @property
+    def uses_fft(self) -> bool:
+        filters, kernel, stride, pool, _ = self.convolutions[0]
+        return stride == 1 and pool > 0 and fft.pays(*self.picture_shape[:2], kernel, filters)
+
+    @cached_property
+    def patch(self) -> int:
+        """The side of the squares that `fold` moves into channels, which speeds the first convolution."""
+        _, kernel, stride, *_ = self.convolutions[0]
+        return stride if kernel % stride == 0 else 1
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        height, width, channels = self.spec.picture
+        return height // self.patch, width // self.patch, self.patch**2 * channels
+
+    def fold(self, pictures: np.ndarray) -> np.ndarray:
+        """Pictures [..., H, W, C] to frames. Edge pixels that fill no patch are ones that no convolution reaches."""
+        patch, (rows, columns, _) = self.patch, self.frame_shape
+        strips = pictures[..., : rows * patch, : columns * patch, :]
+        strips = strips.reshape(*pictures.shape[:-3], rows, patch, columns, -1)
+        # Moving each strip of a patch as one item is several times faster than moving its bytes.
+        items = strips.view(f"V{strips.shape[-1]}")[..., 0]
+        return np.ascontiguousarray(items.swapaxes(-1, -2)).view(np.uint8)
+
+    @property
+    def _places(self) -> list[int]:
+        """How often each convolution is applied to one frame."""
+        layers = zip(self.convolutions, self.feature_maps, strict=True)
+        return [height * width * (layer.pool or 1) ** 2 for layer, (height, width, _) in layers]

@@ -1,0 +1,67 @@
+"""What an environment shows and takes. The network, the replay and the policy are all derived from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+Action = tuple[int, ...]
+"""One choice from each group."""
+
+Buttons = tuple[float, ...]
+"""A value for each of the spec's buttons, as `make_action` takes them."""
+
+_SIDES = {"TURN_LEFT": "TURN_RIGHT", "MOVE_LEFT": "MOVE_RIGHT"}
+
+
+@dataclass(frozen=True)
+class Spec:
+    picture: tuple[int, int, int]  # height, width, channels
+    variables: tuple[str, ...]  # the game variables among the inputs
+    inputs: tuple[str, ...]  # the name of each number beside the picture
+    buttons: tuple[str, ...]
+    groups: tuple[tuple[Buttons, ...], ...]  # each group's choices; no two groups press the same button
+    labels: tuple[str, ...] = ()  # stored beside each observation for the losses, and never shown to the policy
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """Each group's count of choices. Action values lie end to end in this order."""
+        return tuple(map(len, self.groups))
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """Where each group begins among the action values."""
+        return tuple(sum(self.sizes[:group]) for group in range(len(self.groups)))
+
+    @property
+    def choices(self) -> list[Buttons]:
+        return [choice for group in self.groups for choice in group]
+
+    def press(self, action: Action) -> list[float]:
+        chosen = [group[choice] for group, choice in zip(self.groups, action, strict=True)]
+        return list(chosen[0] if len(chosen) == 1 else map(sum, zip(*chosen, strict=True)))
+
+    def mirrored_choices(self) -> list[int]:
+        """For each action value, the one that does the same in a mirrored game."""
+        opposite = {left: right for left, right in _SIDES.items() if {left, right} <= set(self.buttons)}
+        opposite |= {right: left for left, right in opposite.items()}
+        order = [self.buttons.index(opposite.get(button, button)) for button in self.buttons]
+        return [
+            start + group.index(tuple(choice[index] for index in order))
+            for start, group in zip(self.starts, self.groups, strict=True)
+            for choice in group
+        ]
+
+    def mirrored_inputs(self) -> list[int]:
+        swapped = {chose(choice): chose(twin) for choice, twin in enumerate(self.mirrored_choices())}
+        return [self.inputs.index(swapped.get(name, name)) for name in self.inputs]
+
+
+def as_actions(choices: np.ndarray) -> list[Action]:
+    """From an array [steps, groups]."""
+    return list(map(tuple, choices.tolist()))
+
+
+def chose(choice: int) -> str:
+    """The name of the input that is 1 after this choice."""
+    return f"chose {choice}"
