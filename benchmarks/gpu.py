@@ -30,7 +30,7 @@ def update_seconds(name, scenario, precision):
 
 
 def training_speed(name, scenario):
-    rules = plan_run(load_scenario(scenario), name, {}, 0, "cuda")
+    rules = plan_run(load_scenario(scenario), name, {})
     return training(rules, machine.allowed_cores(), "cuda", SECONDS)["steps/s"]
 
 

@@ -66,7 +66,7 @@ def bare_engines(rules):
 
 
 if __name__ == "__main__":
-    rules, cores = plan_run(load_scenario(SCENARIO), "fast", {}, 0, "cpu"), machine.allowed_cores()
+    rules, cores = plan_run(load_scenario(SCENARIO), "fast", {}), machine.allowed_cores()
     result = {
         "start-up seconds": start_up(),
         "one core": training(rules, cores[:1]),

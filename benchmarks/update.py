@@ -101,7 +101,7 @@ def random_batch(recipe, layout):
 
 
 def build(name, scenario, device="cpu", **settings):
-    rules = plan_run(load_scenario(scenario), name, settings, 0, "cpu")
+    rules = plan_run(load_scenario(scenario), name, settings)
     network = build_network(rules.recipe, rules.layout)
     online, target = Plain(network), Plain(network)
     return Learner(network, torch.device(device)), online, target, *random_batch(rules.recipe, rules.layout)

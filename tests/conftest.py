@@ -1,15 +1,18 @@
+import os
 import shutil
 
 import pytest
 import torch
-from helpers import SMALL
+from helpers import SMALL, planned
 from hypothesis import settings
 
 import doomq
 from doomq.bundled import engine_folder
+from doomq.env.env import Env
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
-settings.load_profile("quick")
+settings.register_profile("long", max_examples=5000, deadline=None, database=None)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 torch.set_num_threads(1)
 
 
@@ -37,3 +40,19 @@ def small_run(tmp_path_factory):
     """A finished run, with its video and report, for tests that only read it."""
     out = tmp_path_factory.mktemp("runs") / "small"
     return doomq.train("basic", settings=SMALL, steps=600, seed=3, out=out, progress=False)
+
+
+@pytest.fixture
+def start():
+    """Starts an environment in this process, and its episode 5."""
+    envs = []
+
+    def start(scenario, recipe="fast", **settings):
+        blueprint = planned(scenario, recipe, **settings)
+        envs.append(Env(blueprint.env))
+        envs[-1].reset(5)
+        return envs[-1], blueprint
+
+    yield start
+    for env in envs:
+        env.engine.game.close()

@@ -47,7 +47,7 @@ def write_study(folder, settings=None, **keys):
 
 
 def planned(scenario, recipe="fast", **settings):
-    return plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
+    return plan_run(load_scenario(scenario), recipe, settings)
 
 
 def quietly(scenario, **options):

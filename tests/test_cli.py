@@ -35,6 +35,9 @@ def test_light_parts_do_not_import_the_heavy_ones(module, absent):
         ("train basic --steps 5 --minutes 1", "not both"),
         ("train basic --device gpu", "unknown device"),
         ("train basic --set replay=200000000 --set picture=32x32", "GB"),
+        ("train ~nouser/a.cfg", "no such user"),
+        ("train basic --out ~nouser/run", "no such user"),
+        ("sweep akimov --ray ray://127.0.0.1:1", "Ray Client"),
         ("eval nowhere", "not a run's folder"),
         ("resume .", "not a run"),
         ("report .", "holds no runs"),
@@ -67,6 +70,17 @@ def test_watch_writes_a_gif_of_the_scored_episode(small_run):
 
 def test_resuming_a_finished_run_reports_it(small_run):
     assert doomq_json("resume", small_run.run) == vars(small_run) | {"run": str(small_run.run)}
+
+
+def test_a_spread_is_labelled_and_one_episode_has_none():
+    one, two = (run_doomq("eval", "basic", "--episodes", count).stdout for count in (1, 2))
+    assert "±" not in one and "mean ± standard deviation of 2 episodes" in two
+
+
+@pytest.mark.parametrize("name", shipped_agents())
+def test_every_shipped_agent_clearly_beats_random_play(name):
+    ours, random = doomq.evaluate(name, episodes=4), doomq.evaluate(name, episodes=16, epsilon=1)
+    assert ours["mean"]["return"] > random["mean"]["return"] + 3 * random["std"]["return"] / 16**0.5
 
 
 def test_a_shipped_agent_plays_by_its_scenarios_name():

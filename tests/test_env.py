@@ -6,31 +6,13 @@ import torch
 from helpers import CLEAN_CFG, SMALL
 
 from doomq.build import reward_terms
-from doomq.env.env import Env
 from doomq.env.rewards import Step, training_reward
-from doomq.env.scenario import load_scenario
 from doomq.experience import EnvState
 from doomq.network.model import build_network, export
 from doomq.recipe.loading import load_recipe
-from doomq.training.plan import plan_run
 from doomq.workers.collector import collect
 from doomq.workers.messages import Assignment, Chunk
 from doomq.workers.workspace import Workspace
-
-
-@pytest.fixture
-def start():
-    envs = []
-
-    def start(scenario, recipe="fast", **settings):
-        blueprint = plan_run(load_scenario(scenario), recipe, settings, 0, "cpu")
-        envs.append(Env(blueprint.env))
-        envs[-1].reset(5)
-        return envs[-1], blueprint
-
-    yield start
-    for env in envs:
-        env.engine.game.close()
 
 
 def idle(env):

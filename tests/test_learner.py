@@ -123,6 +123,30 @@ def test_target_copies_count_updates():
     assert copied == [False, False, True, False, False, True, False]
 
 
+def test_a_soft_target_moves_by_its_rate_after_each_update():
+    recipe = toy_recipe(target="soft", target_rate=0.1)
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    learner.target.dense.weight += 1
+    for _ in range(5):
+        learner.update(batch, 0, 0)
+    assert torch.allclose(learner.target.dense.weight - learner.network.dense.weight, torch.tensor(0.9**5), atol=1e-6)
+
+
+def test_the_gradient_is_clipped_to_its_norm_and_keeps_its_direction():
+    free, clipped, roomy = (
+        torch.cat([g.flatten() for g in toy_learner(r).differentiate(some_batch(r), 0).gradients])
+        for r in (toy_recipe(gradient_norm=norm) for norm in (0, 0.01, 1e6))
+    )
+    assert free.norm() > 0.1 and torch.allclose(clipped, free * 0.01 / free.norm()) and torch.equal(roomy, free)
+
+
+def test_importance_weights_scale_each_steps_loss():
+    learner, batch = toy_learner(toy_recipe(discount=0, batch=2)), some_batch(toy_recipe(batch=2))
+    learner.network.advantage.weight.data.zero_(), learner.network.advantage.bias.data.zero_()
+    batch.rewards[:], batch.weights[:] = [2, 4], [1, 0.25]
+    assert learner.differentiate(batch, 0).losses.item() == (1 * 2**2 + 0.25 * 4**2) / 2
+
+
 @pytest.mark.parametrize(("kind", "reference"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
 def test_optimizers_are_torchs_with_its_defaults(kind, reference):
     ours = torch.nn.Linear(3, 2)

@@ -41,7 +41,7 @@ def test_layer_shapes_are_table_1s(name, scenario, maps):
 
 
 def test_aitchisons_network_joins_320_features_and_12_numbers():
-    blueprint = plan_run(load_scenario("health_gathering_supreme"), "aitchison", {}, 0, "cpu")
+    blueprint = plan_run(load_scenario("health_gathering_supreme"), "aitchison", {})
     network = build_network(blueprint.architecture)
     assert network.dense.weight.shape == (1024, 332) and network.advantage.weight.shape == (16, 1024)
 
@@ -51,7 +51,7 @@ def test_aitchisons_network_joins_320_features_and_12_numbers():
 def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_parameters_are_counted(
     name, scenario, pixels
 ):
-    blueprint = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels}, 0, "cpu")
+    blueprint = plan_run(load_scenario(scenario), name, {"frame_stack": 2, "pixels": pixels})
     recipe, network = blueprint.recipe, build_network(blueprint.architecture)
     shape = (2, *recipe.picture_size[::-1], 1 if recipe.grey else 3)
     pictures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
@@ -103,7 +103,7 @@ def test_the_fast_policys_randomness_has_the_networks_mean_and_spread(setting):
     )
     chance, luck = (
         StochasticMode(torch.Generator().manual_seed(0), True, True),
-        StochasticMode(np.random.default_rng(0), True, True),
+        StochasticMode([np.random.default_rng(0)], True, True),
     )
     with torch.no_grad():
         theirs = np.array([network(frames, inputs, first, state, chance)[0][0, 0, :, 0].numpy() for _ in range(600)])
@@ -182,7 +182,9 @@ def test_randomness_is_on_only_when_asked_for(setting):
 def test_exploration_draws_with_the_stated_probabilities():
     values, rng = np.tile(2 * np.log([1, 3, 6]), (20_000, 1)), np.random.default_rng(0)
     spec = planned("basic", buttons=["MOVE_LEFT", "MOVE_RIGHT"]).architecture.spec
-    assert np.bincount(boltzmann(values, spec, 2, rng)[:, 0]) / 20_000 == pytest.approx([0.1, 0.3, 0.6], abs=0.015)
+    assert np.bincount(boltzmann(values, spec, 2, [rng] * 20_000)[:, 0]) / 20_000 == pytest.approx(
+        [0.1, 0.3, 0.6], abs=0.015
+    )
     assert np.bincount(epsilon_greedy(values, spec, 0.3, rng)[:, 0]) / 20_000 == pytest.approx(
         [0.1, 0.1, 0.8], abs=0.015
     )

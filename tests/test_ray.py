@@ -1,15 +1,19 @@
 """Studies on a real Ray. Every head starts inside `private_head`, so nothing leaves this machine."""
 
+import contextlib
 import json
 import os
 import subprocess
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 from helpers import CLEAN_CFG, DOOMQ, doomq_json, outcome, wait_until, write_study
 
 from doomq.store.folder import RunFolder
+from doomq.study.design import plan_jobs, read_study
+from doomq.study.parcel import unpack
 from doomq.study.ray_head import private_head
 from doomq.study.sweep import sweep
 
@@ -58,24 +62,57 @@ def test_the_head_that_a_sweep_starts_asks_none_either(address, variable, tmp_pa
     assert asked == [0] and os.environ["HOME"] == str(tmp_path)
 
 
-def test_runs_finish_once_when_a_node_is_lost(cluster, cfg, tmp_path):
-    settings = {"steps": 3000, "checkpoint_seconds": 0.2}
-    study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
-    doomed = cluster.add_node(**NODE)
-    command = [*DOOMQ, "sweep", study, "--ray", cluster.address, "--out", tmp_path / "out", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
+def under_way(out, beyond=0):
+    return any(beyond < RunFolder(file.parent).info()["steps"] < 2500 for file in out.glob("*/run.json"))
+
+
+@contextlib.contextmanager
+def sweeping(study, cluster, out):
+    command = [*DOOMQ, "sweep", study, "--ray", cluster.address, "--out", out, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
         try:
-
-            def under_way():
-                infos = [RunFolder(file.parent).info() for file in tmp_path.glob("out/*/run.json")]
-                return any(0 < info["steps"] < 2000 for info in infos)
-
-            wait_until(under_way, seconds=600)
-            cluster.remove_node(doomed, allow_graceful=False)
-            cluster.add_node(**NODE)
-            runs = json.loads(driver.communicate(timeout=600)[0])["runs"]
+            yield driver
         finally:
             driver.kill()
+
+
+def test_a_sweep_waits_for_its_first_node_and_exits_143_on_sigterm(cluster, tmp_path):
+    with sweeping(write_study(tmp_path, {"steps": 10**6}), cluster, tmp_path / "out") as driver:
+        assert any("waiting for one to join" in line for line in driver.stderr)
+        driver.terminate()
+        assert "run the same command again" in driver.communicate(timeout=120)[1] and driver.returncode == 143
+
+
+def test_a_run_is_given_no_gpu_that_its_node_does_not_offer(tmp_path):
+    from doomq.study.cluster import _resources
+
+    (job,) = plan_jobs(study := write_study(tmp_path), read_study(study, {}), {})
+    node = {"CPU": 8, "memory": 1e11}
+    assert [_resources(job, [node | {"GPU": gpus}])["num_gpus"] for gpus in (0, 1)] == [0, 1]
+
+
+def test_events_come_home_into_the_file_that_tensorboard_has_open(tmp_path):
+    name = "events.out.tfevents.1.doomq"
+    unpack({name: b"one"}, tmp_path)
+    with (tmp_path / name).open("rb") as live:
+        assert live.read() == b"one"
+        unpack({name: b"one two"}, tmp_path)
+        assert live.read() == b" two"
+
+
+def test_runs_finish_once_when_a_worker_is_stopped_and_a_node_is_lost(cluster, cfg, tmp_path):
+    settings, out = {"steps": 3000, "checkpoint_seconds": 0.2}, tmp_path / "out"
+    study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
+    with sweeping(study, cluster, out) as driver:
+        doomed = cluster.add_node(**NODE)
+        wait_until(lambda: under_way(out), seconds=600)
+        ours = psutil.Process().children(recursive=True)
+        engine = next(process for process in ours if process.is_running() and process.name() == "vizdoom")
+        next(parent for parent in engine.parents() if parent.name().startswith("ray::")).terminate()
+        wait_until(lambda: under_way(out, beyond=1200) or driver.poll() is not None, seconds=600)
+        cluster.remove_node(doomed, allow_graceful=False)
+        cluster.add_node(**NODE)
+        runs = json.loads(driver.communicate(timeout=600)[0])["runs"]
     assert [run["status"] for run in runs] == ["finished"] * 2
     local = doomq_json("sweep", study)["runs"]
     for there, here in zip(runs, local, strict=True):

@@ -36,7 +36,7 @@ def test_a_file_as_windows_saves_it_layers_over_its_base(tmp_path):
     [
         (b"batch = 3\ndiscont = 1", r"mine.toml, line 2: unknown setting 'discont'; nearest: discount"),
         (b"\n\ndiscount = 2", r"mine.toml, line 3: discount = 2: should be less than or equal to 1"),
-        (b"batch = \n", r"mine.toml: not valid TOML.*line 1"),
+        (b"batch = \n", r"mine.toml, line 1: 'batch =' is not valid TOML"),
         (b"batch = 1\n# caf\xe9", r"mine.toml, line 2: not UTF-8"),
         (b"", "mine.toml: the recipe is empty"),
         (b'base = "mine.toml"', "its own base"),
@@ -76,7 +76,7 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
 )
 def test_an_impossible_setting_is_refused_by_name(assignment, message):
     with pytest.raises(InputError, match=message):
-        plan_run(load_scenario("basic"), "fast", parse_overrides([assignment]), 0, "cpu")
+        plan_run(load_scenario("basic"), "fast", parse_overrides([assignment]))
 
 
 def test_a_replay_larger_than_the_container_is_refused(tmp_path, monkeypatch):
@@ -87,7 +87,7 @@ def test_a_replay_larger_than_the_container_is_refused(tmp_path, monkeypatch):
     (tmp_path / "sys/fs/cgroup/pod/memory.max").write_text("2000000000\n")
     monkeypatch.setattr("doomq.training.plan.memory_limit", lambda: machine.memory_limit(tmp_path))
     with pytest.raises(InputError, match=r"there is 2.0 GB \(a replay of 100,000 steps takes 1.9 GB"):
-        check_memory(plan_run(load_scenario("defend_the_center"), "c51m", {}, 0, "cpu"))
+        check_memory(plan_run(load_scenario("defend_the_center"), "c51m", {}))
 
 
 @pytest.mark.parametrize(("ratio", "updates"), [("4:1", 996_000), ("1:4", 62_250), ("1:32", 7781)])
@@ -114,6 +114,6 @@ def test_training_tests_and_evaluation_never_share_a_seed(seed, player, episode)
 
 
 def test_more_cores_mean_more_workers_for_the_same_players():
-    blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8}, 0, "cpu")
+    blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8})
     shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]
     assert shares == [[8], [8], [3, 3, 2], [1] * 8]

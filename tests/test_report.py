@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -73,6 +74,13 @@ def test_both_tables_2_stand_beside_the_published_figures(tmp_path):
     assert "n=2" in (tmp_path / "page-files/health_gathering_supreme-heat-map.svg").read_text()
 
 
+def test_a_stored_name_with_a_control_character_still_gives_xml(tmp_path):
+    write_report([made_up_run(tmp_path / "run", "basic", "fast", 0, 0, name="a\x01b").path], tmp_path / "page.html")
+    assert "a b (seeds: 1)" in "".join(
+        ElementTree.parse(tmp_path / "page-files/basic-tests-by-steps.svg").getroot().itertext()
+    )
+
+
 def test_a_run_without_tests_still_has_a_curve_against_time(tmp_path):
     folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0)
     rows = [{"kind": "episode", "steps": steps, "return": steps / 10} for steps in [50] * 8 + [150] * 8]
@@ -86,7 +94,7 @@ def test_a_run_without_tests_still_has_a_curve_against_time(tmp_path):
 
 def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_path):
     made_up_run(tmp_path / "runs/=1+1", "basic", "fast", 0, -5, name=HOSTILE)
-    made_up_run(tmp_path / "runs/live", "basic", "fast", 0, 0).update_info(status="running", eval=None)
+    made_up_run(tmp_path / "runs/live", "basic", "fast", 1, 0).update_info(status="running", eval=None)
     made_up_run(tmp_path / "runs/broken", "basic", "fast", 0, 0).write_info({})
     write_report([tmp_path / "runs", small_run.run], tmp_path / "page.html")
     summary = read_csv(tmp_path / "page-files/summary.csv")[0]

@@ -37,7 +37,7 @@ def test_the_command_line_scales_a_study_and_picks_cells():
         ({"grid": {"discount": []}}, "no values for discount"),
         ({"grid": {"discont": [0.9]}}, "nearest: discount"),
         ({"scenarios": ["basik"]}, "nearest: basic"),
-        ({"seeds": [-1]}, "seed must be"),
+        ({"seeds": [-1]}, "seeds.0"),
         ({"tests": {"long": {"tics": 0}}}, "tests.long.tics"),
         ({"seeds": list(range(200)), "grid": {"batch": list(range(1, 99))}}, "over the limit"),
     ],
@@ -64,6 +64,14 @@ def test_a_failed_run_stops_no_other_and_a_second_sweep_starts_only_what_is_new(
     assert [run["status"] for run in grown] == ["finished"] * 2 and folder.agent.stat().st_mtime_ns == written
     with pytest.raises(InputError, match="was run with batch = 4, not 5"):
         dry(study, ["batch=5"])
+
+
+@pytest.mark.parametrize("text", ["[]", '{"cells": 3}', "{"])
+def test_a_damaged_index_gets_one_plain_message(tmp_path, text):
+    Path("studies/my_study").mkdir(parents=True)
+    Path("studies/my_study/study.json").write_text(text)
+    with pytest.raises(InputError, match=r"study\.json is damaged"):
+        dry(write_study(tmp_path))
 
 
 def test_a_study_from_an_earlier_release_grows_with_the_settings_that_it_began_with(tmp_path, caplog):

@@ -42,12 +42,14 @@ def copy(unbroken, tmp_path):
 @pytest.fixture
 def launch():
     started = []
+    ignored = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # as under nohup, which the runs would inherit
 
     def launch(*arguments):
         started.append(psutil.Popen([*DOOMQ, *map(str, arguments), "--no-report"], stderr=subprocess.PIPE, text=True))
         return started[-1]
 
     yield launch
+    signal.signal(signal.SIGHUP, ignored)
     for process in started:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
@@ -116,7 +118,7 @@ def test_killed_and_frozen_engines_and_workers_are_replaced(launch, unbroken, tm
     assert sorted(path.name for path in Path().iterdir()) == ["_vizdoom.cfg", "doom2.wad"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_live_run_refuses_a_second_process_and_a_signal_saves_it(number, launch, tmp_path):
     out = tmp_path / "my run"
     process = launch("train", "basic", "--steps", 10**6, "--out", out, *as_flags(SMALL))
@@ -202,6 +204,21 @@ def test_extending_on_another_core_count_carries_on_and_says_so(copy, caplog):
         run = resume(copy.path, steps=1700)
     assert (run.steps, run.updates, copy.recipe().steps) == (1700, (1700 - 32) // 16, 1700)
     assert ("it will differ" in caplog.text) == (len(cores) > 1) and "redrawn frames" not in caplog.text
+
+
+def test_an_episode_that_kills_its_engine_twice_is_dropped_from_an_evaluation(tmp_path, monkeypatch, caplog):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from doomq.env.env import Env\n"
+        "press = Env._press\n"
+        "def deadly(env, action):\n"
+        "    if 10**9 <= env.seed < 2 * 10**9 and env.seed % 2: env.engine.kill()\n"
+        "    return press(env, action)\n"
+        "Env._press = deadly\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    rows = []
+    doomq.train("basic", settings=SMALL | {"epochs": 1}, steps=16, report=False, callback=rows.append)
+    assert (rows[-1]["kind"], rows[-1]["episodes"]) == ("test", 1) and "dropping it" in caplog.text
 
 
 def test_two_runs_side_by_side_from_threads_of_a_plain_script(tmp_path):

@@ -77,10 +77,12 @@ def test_lambda_returns_are_the_weighted_mean_of_multi_step_returns(end, died):
 
 @given(st.lists(st.tuples(st.integers(-9, 9), st.booleans()), min_size=1, max_size=40), st.sampled_from([0.01, 1, 100]))
 def test_return_range_equals_the_loop_at_any_scale(steps, scale):
-    returns = [0.0]
-    for reward, ends in reversed(steps):
-        returns.append(reward + 0.9 * returns[-1] * (not ends))
-    rewards, ends = (np.array(column)[:, None] for column in zip(*steps, strict=True))
+    beyond = sum(reward for reward, _ in steps) / sum(1 if died else 0.1 for _, died in steps)
+    returns = [beyond]
+    for reward, died in reversed(steps):
+        returns.append(reward + 0.9 * returns[-1] * (not died))
+    returns[0] = 0
+    rewards, terminal = (np.array(column)[:, None] for column in zip(*steps, strict=True))
     seen = ReturnRange()
-    seen.observe(rewards * scale, ends, 0.9)
+    seen.observe(rewards * scale, terminal, np.ones_like(terminal), 0.9)
     assert (seen.low / scale, seen.high / scale) == pytest.approx((min(returns), max(returns)), abs=1e-9)

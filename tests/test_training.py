@@ -5,12 +5,15 @@ import shutil
 
 import av
 import pytest
+import torch
 import vizdoom
 from helpers import CLEAN_CFG, SMALL, outcome, quietly
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import doomq
+from doomq.bundled import engine_folder
 from doomq.evaluation.evaluate import watch
+from doomq.learning.learner import Learner
 from doomq.recipe.loading import named_recipes
 from doomq.store.folder import RunFolder
 
@@ -19,6 +22,13 @@ def test_a_short_training_clearly_beats_random_play(tmp_path):
     # Random play scores about 400. Another CPU rounds its way to another run, so this needs a sure take-off.
     run = quietly("health_gathering", steps=15_000, settings={"eval_episodes": 8, "test_episodes": 0}, out=tmp_path)
     assert run.eval["mean"]["return"] > 800
+
+
+def test_so_does_one_on_an_unknown_cfg(cfg):
+    text = (engine_folder() / "scenarios/defend_the_center.cfg").read_text()
+    file = cfg(text.replace("defend_the_center.wad", "scenarios/defend_the_center.wad"))
+    run = quietly(file, steps=16_000, settings={"eval_episodes": 8, "test_episodes": 0})
+    assert run.eval["mean"]["kills"] > 4  # random play makes 1.3
 
 
 @pytest.mark.parametrize("name", [name for name in named_recipes() if name != "fast"])
@@ -46,6 +56,21 @@ def test_the_stored_recipe_and_seed_repeat_the_run_and_tests_do_not_change_it(sm
     assert len(set(seeds)) == len(seeds) > 3
 
 
+def test_the_rate_decays_and_an_epochs_target_is_copied_at_its_end(monkeypatch):
+    update, seen = Learner.update, []
+
+    def watched(learner, batch, rate, seed):
+        seen.append((rate, torch.allclose(learner.target.dense.weight, learner.network.dense.weight, atol=1e-7)))
+        return update(learner, batch, rate, seed)
+
+    monkeypatch.setattr(Learner, "update", watched)
+    settings = {"target": "epoch", "learning_starts": 0, "learning_rate": 0.01, "learning_rate_decay": 0.5}
+    quietly("basic", settings=SMALL | settings, steps=128)
+    rates, copied = zip(*seen, strict=True)
+    assert rates == pytest.approx([0.01] * 4 + [0.00755, 0.0051, 0.00265, 0.0002])
+    assert copied == (True, False, False, False) * 2
+
+
 def test_a_run_is_never_overwritten(small_run):
     before = outcome(small_run.run)
     with pytest.raises(doomq.InputError, match="already holds a run"):
@@ -56,6 +81,12 @@ def test_a_run_is_never_overwritten(small_run):
 def test_tensorboard_reads_the_events(small_run):
     events = EventAccumulator(str(small_run.run)).Reload()
     assert [event.step for event in events.Scalars("test/return")] == [300, 600]
+
+
+def test_tensorboard_gets_every_episode_of_a_round():
+    run = quietly("health_gathering", settings=SMALL | {"time_limit": 16}, steps=64)
+    steps = [event.step for event in EventAccumulator(str(run.run)).Reload().Scalars("episode/return")]
+    assert len(set(steps)) == 32
 
 
 def test_a_loaded_agent_plays_a_stock_game_as_eval_does(small_run):

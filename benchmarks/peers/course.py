@@ -22,7 +22,7 @@ PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers'
 
 
 def rules_of(scenario):
-    rules = plan_run(load_scenario(scenario), "fast", {}, 0, "cpu")
+    rules = plan_run(load_scenario(scenario), "fast", {})
     plain = {"picture": "{}x{}".format(*PICTURE), "convolutions": [[1, 1, 1]]}  # frames without folded patches
     return replace(rules, recipe=rules.recipe.model_copy(update=plain))
 

@@ -1,9 +1,10 @@
 """Train agents to play Doom from the screen, by deep Q-learning. `__all__` is the whole public surface."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from doomq.errors import InputError, RunError
+from doomq.errors import WINDOWS, InputError, RunError
 
 if TYPE_CHECKING:
     from doomq.evaluation.evaluate import evaluate, load
@@ -26,4 +27,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'doomq' has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise InputError(WINDOWS)
     return getattr(import_module(f"doomq.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """From a recipe to its parts. Only here are the flat settings handed out, so each part knows its own alone."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -34,6 +34,8 @@ class Blueprint:
     collector: CollectorConfig
     replay: ReplayConfig
     learner: LearnerConfig
+    notes: Sequence[str] = ()  # on what was asked for and will have no effect
+    tuned: bool | None = None  # whether the recipe has a section for this scenario; a stored run does not say
 
     @property
     def scenario(self) -> Scenario:
@@ -45,7 +47,7 @@ def build(scenario: Scenario, recipe: Recipe) -> Blueprint:
     variables = declared if recipe.variables == "declared" else recipe.variables
     view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
     shaped = checked("game variable", [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints])
-    env = build_env(recipe, scenario, view, terms=reward_terms(recipe), variables_read=shaped)
+    env = build_env(recipe, scenario, view, terms=reward_terms(recipe), shaped=shaped)
     architecture = build_architecture(recipe, view.spec)
     record = record_type(view.spec, 2 * recipe.memory * recipe.stored_state)
     replay = _fill(

@@ -7,11 +7,12 @@ import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from doomq.errors import InputError, RunError
+from doomq.errors import WINDOWS, InputError, RunError
+from doomq.files import user_path
 from doomq.interrupts import Interrupted
 
 if TYPE_CHECKING:
@@ -48,16 +49,20 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent, then score it."""
+    from doomq import seeds
     from doomq.recipe.loading import parse_overrides, to_toml
     from doomq.training import train as runs
-    from doomq.training.plan import describe
+    from doomq.training.plan import checked_device, describe, warnings_for
 
     settings = parse_overrides(overrides or [])
     if dry_run:
-        blueprint = runs.prepare(scenario, recipe, settings, steps, minutes, seed, device)
+        blueprint = runs.prepare(scenario, recipe, settings, steps, minutes)
+        seeds.checked(seed), checked_device(device)
         if minutes:
             raise InputError("--minutes takes a measurement, which --dry-run does not; use --steps")
         plan = describe(blueprint)
+        for warning in warnings_for(blueprint):
+            logging.getLogger("doomq").warning("%s", warning)
         figures = "".join(f"# {name}: {value:,}\n" for name, value in plan.items() if type(value) is int)
         return _show(as_json, plan, f"{to_toml(blueprint.recipe)}\n{figures}".strip())
     run = runs.train(
@@ -111,7 +116,7 @@ def watch(
     """Write a video of an episode, with the agent's action values beside it."""
     from doomq.evaluation.evaluate import watch
 
-    result = watch(agent, seed, out or Path(f"{Path(agent).resolve().name}-seed{seed}.mp4"))
+    result = watch(agent, seed, user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"))
     _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")
 
 
@@ -144,7 +149,8 @@ def report(
     """Write one self-contained page, with its tables as CSV and its figures as SVG."""
     from doomq.report.page import write_report
 
-    page = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
+    folders = [user_path(folder) for folder in folders]
+    page = user_path(out) if out else (folders[0] if len(folders) == 1 else Path()) / "report.html"
     write_report(folders, page)
     print(page)
 
@@ -153,6 +159,7 @@ def report(
 def list_names(as_json: Json = False) -> None:
     """List the bundled scenarios, recipes, agents and studies."""
     from doomq import bundled
+    from doomq.env.scenario import needs_of
     from doomq.recipe.loading import load_recipe, named_recipes
 
     names = {
@@ -162,16 +169,22 @@ def list_names(as_json: Json = False) -> None:
         "studies": list(bundled.bundled_studies()),
     }
     described = [f"{name:10} {load_recipe(name, None).about}" for name in named_recipes()]
-    text = "\n\n".join("\n  ".join([kind, *lines]) for kind, lines in {**names, "recipes": described}.items())
-    _show(as_json, names, text)
+    needs = {name: why for name in names["scenarios"] if (why := needs_of(name))}
+    marked = [f"{name:12} cannot train: {needs[name]}" if name in needs else name for name in names["scenarios"]]
+    listed = {**names, "scenarios": marked, "recipes": described}
+    _show(
+        as_json, {**names, "needs": needs}, "\n\n".join("\n  ".join([kind, *lines]) for kind, lines in listed.items())
+    )
 
 
 def _score(result: dict[str, Any]) -> str:
-    mean, std = result["mean"], result["std"]
-    parts = [f"{name.replace('_', ' ')} {mean[name]:.5g} ± {std[name]:.3g}" for name in mean if name != "shots"]
-    if result["kills_per_shot"] is not None:
+    count, parts = len(result["episodes"]), []
+    for name in ("return", "kills", "tics", "mean_health"):
+        spread = f" ± {result['std'][name]:.3g}" if count > 1 else ""
+        parts.append(f"{name.replace('_', ' ')} {result['mean'][name]:.5g}{spread}")
+    if result.get("kills_per_shot") is not None:
         parts.append(f"kills per shot {result['kills_per_shot']:.2f}")
-    return f"{', '.join(parts)} (episodes: {len(result['episodes'])})"
+    return f"{', '.join(parts)} ({f'mean ± standard deviation of {count} episodes' if count > 1 else 'one episode'})"
 
 
 def _show_run(as_json: bool, run: "Run") -> None:
@@ -187,7 +200,19 @@ def _interrupt(number: int, _: object) -> None:
     raise Interrupted(number)
 
 
+def _leave(status: int, words: object = "") -> NoReturn:
+    """The exit status holds even if nobody is listening any more."""
+    for stream, text in [(sys.stdout, ""), (sys.stderr, f"{words}\n" if words else "")]:
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)
+
+
 def main() -> None:
+    if sys.platform == "win32":
+        _leave(2, f"error: {WINDOWS}")
     # Idle OpenMP threads otherwise spin for milliseconds, on cores that engines or another run could use.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -202,8 +227,6 @@ def main() -> None:
         stop = exit.__context__ and exit.__context__.__context__
         if not isinstance(stop, Interrupted):
             raise
-        print(str(stop) or "stopped", file=sys.stderr)
-        sys.exit(128 + stop.number)
+        _leave(128 + stop.number, str(stop) or "stopped")
     except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _leave(2 if isinstance(error, InputError) else 1, f"error: {error}")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+WINDOWS = "doomq does not run on Windows itself; install it under WSL."
+
 
 class InputError(ValueError):
     """The request cannot work as given. The command exits 2."""
@@ -14,6 +16,7 @@ class RunError(RuntimeError):
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid ones."""
+    name = name[:200]
     spellings = {choice.lower(): choice for choice in sorted(choices)}
     near = get_close_matches(name.lower(), spellings, n=3, cutoff=0.5)
     if not near and len(spellings) > 30:

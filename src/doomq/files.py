@@ -1,14 +1,30 @@
 """Reading the files that people type, and writing ours so that a crash leaves the old or the new one."""
 
+import json
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError
 
 MAX_TEXT_BYTES = 1 << 20
+
+
+def user_path(given: Any) -> Path:
+    try:
+        path = Path(given).expanduser()
+        os.fsencode(path)
+        path.exists()
+    except TypeError:
+        raise InputError(f"a name or a path is needed, not {type(given).__name__} {given!r:.80}") from None
+    except RuntimeError:
+        raise InputError(f"{given}: there is no such user's home folder") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{given!s:.200}: {getattr(error, 'strerror', error)}") from None
+    if "\0" in str(path):
+        raise InputError(f"{given!r}: a path cannot hold a null character")
+    return path
 
 
 def read_text(path: Path) -> str:
@@ -25,11 +41,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_json(path: Path, remedy: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}); {remedy}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is damaged (it is not a JSON object); {remedy}")
+    return content
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -53,6 +72,6 @@ def place(path: Path | None, key: str) -> str:
     """`file, line N: ` for a message about this key."""
     if path is None:
         return ""
-    mention = re.compile(rf"^[^#=]*\b{re.escape(key)}\b", re.IGNORECASE)
+    mention = re.compile(rf"^[^#=]{{0,200}}\b{re.escape(key[:200])}\b", re.IGNORECASE)
     lines = [number for number, line in enumerate(read_text(path).splitlines(), 1) if mention.match(line)]
     return f"{path}, line {lines[0]}: " if lines else f"{path}: "

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held until a point where everything can be saved."""
+"""Ctrl-C, SIGTERM and SIGHUP, held until a point where everything can be saved."""
 
 import signal
 import threading
@@ -18,7 +18,10 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._before = {number: signal.signal(number, self._hold) for number in (signal.SIGINT, signal.SIGTERM)}
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+                numbers.append(signal.SIGHUP)
+            self._before = {number: signal.signal(number, self._hold) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:

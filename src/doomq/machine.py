@@ -2,9 +2,12 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import platform
+import re
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -14,7 +17,16 @@ from filelock import FileLock, Timeout
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def allowed_cores() -> list[int]:
+def allowed_cores(root: Path = Path("/")) -> list[int]:
+    """Those of our affinity, and no more than a container's quota pays for."""
+    cores = _affinity()
+    quotas = [*_limits(root, "cpu.max"), *_limits(root, "cpu.cfs_quota_us", "cpu.cfs_period_us", under="cpu")]
+    count = min([len(cores), *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
+    first = zlib.crc32(platform.node().encode()) % (len(cores) - count + 1)  # containers on one host spread out
+    return cores[first : first + count]
+
+
+def _affinity() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
@@ -28,7 +40,7 @@ def pin(cores: Iterable[int], thread: int = 0) -> None:
 
 @contextlib.contextmanager
 def pinned(cores: Iterable[int]) -> Iterator[None]:
-    before = allowed_cores()
+    before = _affinity()
     pin(cores)
     try:
         yield
@@ -60,22 +72,32 @@ def never_preempt_on_wake() -> None:
 
 def memory_limit(root: Path = Path("/")) -> int:
     """Bytes of memory: the machine's, or the tightest limit of our control group and its parents."""
-    limits = [psutil.virtual_memory().total]
+    limits = [*_limits(root, "memory.max"), *_limits(root, "memory.limit_in_bytes", under="memory")]
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def _limits(root: Path, *files: str, under: str = "") -> list[list[int]]:
+    """The numbers in these files, for our control group and each parent that sets them."""
+    limits = []
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         group = Path(line.split(":", 2)[2].lstrip("/"))
         for level in (group, *group.parents):
-            for file in (level / "memory.max", "memory" / level / "memory.limit_in_bytes"):
-                with contextlib.suppress(OSError, ValueError):
-                    limits.append(int((root / "sys/fs/cgroup" / file).read_text()))
-    return min(limits)
+            with contextlib.suppress(OSError, ValueError):
+                folder = root / "sys/fs/cgroup" / under / level
+                limits.append([int(word) for file in files for word in (folder / file).read_text().split()])
+    return limits
 
 
-def processor() -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
+def processor(model: bool = False) -> str:
+    """`model` adds the numbers that tell its generation, which a virtual machine leaves out of the name."""
+    with contextlib.suppress(OSError, KeyError):
+        facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+        return (
+            f"{facts['model name']}, family {facts['cpu family']} model {facts['model']}"
+            if model
+            else facts["model name"]
+        )
     return platform.processor() or platform.machine()
 
 

@@ -1,7 +1,10 @@
 """Progress on stderr: a live bar on a terminal, and a plain line now and then elsewhere."""
 
+import contextlib
+import io
+import sys
 import time
-from typing import Self
+from typing import IO, Self, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
@@ -15,9 +18,31 @@ def clock(seconds: float) -> str:
     return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
 
 
+class _Stderr(io.TextIOBase):
+    """A closed pipe or a terminal that has gone must not end a run."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError):
+            self._stream.write(text)
+            self._stream.flush()
+        return len(text)
+
+    def isatty(self) -> bool:
+        return self._stream.isatty()
+
+    @property
+    def encoding(self) -> str:  # type: ignore[override]
+        return self._stream.encoding
+
+
 class Progress:
     def __init__(self, visible: bool) -> None:
-        self._console = Console(stderr=True, quiet=not visible, markup=False, highlight=False, emoji=False)
+        self._console = Console(
+            file=cast(IO[str], _Stderr()), quiet=not visible, markup=False, highlight=False, emoji=False
+        )
         self._live = visible and self._console.is_terminal
         self._bar = Bar(
             BarColumn(16),

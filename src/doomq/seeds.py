@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from doomq.errors import InputError
+from doomq.arguments import whole
 
 EVALUATION = range(0, 10**9)
 TESTS = range(10**9, 2 * 10**9)
@@ -33,12 +33,9 @@ def periodic_test(seed: int, epoch: int, episodes: int) -> range:
 
 
 def evaluation(seed: int, episodes: int) -> range:
-    check(seed)
-    if not 1 <= episodes <= min(100_000, len(EVALUATION) - seed):
-        raise InputError(f"episodes must be from 1 to 100,000, with seeds below {len(EVALUATION):,}, not {episodes}")
-    return EVALUATION[seed : seed + episodes]
+    seed = checked(seed)
+    return EVALUATION[seed : seed + whole("episodes", episodes, 1, min(100_000, len(EVALUATION) - seed))]
 
 
-def check(seed: int) -> None:
-    if not isinstance(seed, int) or seed not in EVALUATION:
-        raise InputError(f"seed must be a whole number from 0 to {EVALUATION[-1]:,}, not {seed!r}")
+def checked(seed: int) -> int:
+    return whole("seed", seed, 0, EVALUATION[-1])

@@ -1,8 +1,10 @@
 """One engine process: started, watched for freezes, and ended without leftovers. For use inside a worker."""
 
 import contextlib
+import ctypes
 import itertools
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -108,8 +110,13 @@ def end_all_engines() -> None:
 
 
 def remove_shared_memory(instance: str) -> None:
-    for kind in ("SM", "MQCtr", "MQDoom"):
-        Path(f"/dev/shm/ViZDoom{kind}{instance}").unlink(missing_ok=True)
+    for name in (f"ViZDoom{kind}{instance}" for kind in ("SM", "MQCtr", "MQDoom")):
+        if sys.platform == "linux":
+            Path("/dev/shm", name).unlink(missing_ok=True)
+        else:  # as its build chose, Boost keeps it either under a POSIX name or in a file
+            ctypes.CDLL(None).shm_unlink(f"/{name}".encode())
+            for file in Path("/tmp/boost_interprocess").glob(f"**/{name}"):
+                file.unlink(missing_ok=True)
 
 
 def _children() -> Iterator[tuple[psutil.Process, list[str]]]:

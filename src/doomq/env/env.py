@@ -12,12 +12,18 @@ from doomq.env.engine import Engine, EngineFailure
 from doomq.env.observations import GameState, Observer, View
 from doomq.env.rewards import Step, Term, training_reward
 from doomq.env.scenario import Scenario
+from doomq.env.shots import Shots
+from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
 from doomq.spec import Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
+_BOB_FRAMES = 16  # the weapon's sway grows or fades by one unit a drawn frame, up to this many
+# After a level's exit the engine's clock reads 0, and only the living reward still counts the step's tics. So the
+# engine pays this much a tic, and we pay the real living reward.
+_TIC = 2.0**24
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,8 @@ class EnvConfig:
     engine_deadline: float
     horizon: float  # the discount's, in tics
     terms: Sequence[Term] = ()
-    variables_read: tuple[str, ...] = ()  # by the terms
+    shaped: tuple[str, ...] = ()  # the game variables that the terms weigh
+    fixed_point: Sequence[str] = ()
 
     def new_game(self) -> vizdoom.DoomGame:
         game = self.scenario.new_game()
@@ -47,8 +54,12 @@ class EpisodeLost(RunError):
 class Env:
     def __init__(self, config: EnvConfig) -> None:
         self._config, self.spec = config, config.view.spec
-        names = {*score.VARIABLES, *config.variables_read, *self.spec.labels}
-        self._variables = {name: getattr(vizdoom.GameVariable, name) for name in names}
+        names = {*score.VARIABLES, *config.shaped, *self.spec.labels}
+        self._variables = Variables(names, config.fixed_point)
+        self._unchecked = {name for name in config.shaped if name.startswith("USER")}
+        self._triggers = [index for index, name in enumerate(self.spec.buttons) if name.endswith("ATTACK")]
+        self._sways = config.view.weapon and any(name.startswith(("MOVE_", "STRAFE")) for name in self.spec.buttons)
+        self._drawn = 0  # frames since the weapon was known to be still
         self.observer = Observer(config.view)
         self.state: GameState
         self.seed = -1
@@ -56,7 +67,7 @@ class Env:
         self.actions: list[Action] = []
         self.over = self.terminal = False
         self.stake = 0.0
-        self.engine = Engine(config.new_game, config.engine_deadline)
+        self.engine = Engine(self._new_game, config.engine_deadline)
         self._restart()
 
     def reset(self, seed: int, actions: Iterable[Action] = ()) -> None:
@@ -89,6 +100,21 @@ class Env:
     def labels(self) -> list[float]:
         return [self._readings[name] for name in self.spec.labels]
 
+    def _new_game(self) -> vizdoom.DoomGame:
+        game = self._config.new_game()
+        self._living_reward, self._drawn = game.get_living_reward(), 0
+        game.set_living_reward(_TIC)
+        return game
+
+    def _still_the_weapon(self) -> None:
+        """Its sway outlives `new_episode`, and would let one episode change the next one's pictures."""
+        game = self.engine.game
+        for frame in range(min(self._drawn, _BOB_FRAMES) * self._sways):
+            if frame == 0 or game.is_episode_finished():
+                game.new_episode()
+            game.make_action([0] * len(self.spec.buttons), 1)
+        self._drawn = 0
+
     def _restart(self) -> None:
         for _ in range(START_ATTEMPTS):
             try:
@@ -113,6 +139,7 @@ class Env:
     def _reset(self, seed: int) -> None:
         game = self.engine.game
         with self.engine.watched():
+            self._still_the_weapon()
             game.set_seed(seed)
             game.new_episode()
         state = game.get_state()
@@ -120,7 +147,7 @@ class Env:
             raise RunError(f"episodes of {self._config.scenario.name} end before the player can act")
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
-        self._score, self._readings, self._tic = score.Score(), self._read(), game.get_episode_time()
+        self._score, self._readings = score.Score(Shots(state.tic)), self._variables.read(game)
         self.observer.observe(state, None)
 
     def _tics(self) -> int:
@@ -129,18 +156,22 @@ class Env:
     def _press(self, action: Action) -> float:
         if self.over:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
+        self._drawn += 1
         with self.engine.watched():
             return self.engine.game.make_action(self.spec.press(action), self._tics())
 
     def _step(self, action: Action) -> float:
-        game, config, tics = self.engine.game, self._config, self._tics()
-        reward, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
+        game, config = self.engine.game, self._config
+        paid, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
         finished, died = game.is_episode_finished(), game.is_player_dead()
-        before, self._readings = self._readings, self._read()
-        if finished:
-            tics = min(tics, max(1, game.get_episode_time() - self._tic))
-        self._tic += tics
-        self._score.add(reward, tics, before, self._readings, died)
+        tics = min(self._tics(), max(1, round(paid / _TIC))) if finished else self._tics()
+        reward = _without_noise(paid - tics * _TIC) + tics * self._living_reward
+        before, self._readings = self._readings, self._variables.read(game)
+        self._unchecked -= {
+            name for name in self._unchecked if self._variables.check_scale(name, before, self._readings)
+        }
+        buttons = self.spec.press(action)
+        self._score.add(reward, tics, before, self._readings, any(buttons[at] for at in self._triggers), died)
         self.actions.append(action)
         self.over = finished or self._score.tics >= config.time_limit
         ended = died or (finished and not game.is_episode_timeout_reached())
@@ -148,12 +179,10 @@ class Env:
         # A limit built into the wad withholds the last frame too; the one before stands in for it.
         self.state = game.get_state() or self.state
         self.observer.observe(self.state, action)
-        self.stake = max(self.stake, abs(reward), abs(game.get_living_reward()) * config.horizon)
+        self.stake = max(self.stake, abs(reward), abs(self._living_reward) * config.horizon)
         return training_reward(config.terms, Step(reward, before, self._readings, died, self.stake))
 
-    def _read(self) -> dict[str, float]:
-        read = self.engine.game.get_game_variable
-        return {
-            name: vizdoom.doom_fixed_to_double(read(variable)) if name == "USER1" else read(variable)
-            for name, variable in self._variables.items()
-        }
+
+def _without_noise(reward: float) -> float:
+    """Beside `_TIC`, a wad's fixed-point rewards stay exact, while a cfg's decimal ones lose their last digits."""
+    return reward if (reward * 2**16).is_integer() else round(reward, 7)

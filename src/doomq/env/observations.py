@@ -69,6 +69,7 @@ class View:
         game.set_render_all_frames(False)
         game.set_render_effects_sprites(True)
         game.set_render_corpses(True)
+        game.add_game_args("+r_drawfuzz 2")  # spectres as shadows: their fuzz depends on all that was drawn before
         game.set_available_buttons([getattr(vizdoom.Button, name) for name in self.buttons])
         game.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in self.variables])
 

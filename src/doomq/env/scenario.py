@@ -1,30 +1,19 @@
 """A scenario file, read by ViZDoom's own parser and checked before any engine starts."""
 
 import hashlib
-import os
 import re
 import shutil
-import tempfile
-import threading
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import vizdoom
 
 from doomq.bundled import bundled_scenarios, engine_folder
-from doomq.env.wad import check_wads
+from doomq.env import cfg
+from doomq.env.wad import Wad
 from doomq.errors import InputError, unknown
-from doomq.files import canonical, read_text
-
-_STDERR_LOCK = threading.Lock()
-# Rules of play. Other engine arguments can join a network game, run a script or write a file.
-_HARMLESS_ARGUMENT = re.compile(
-    r"-(deathmatch|altdeath|fast|nomonsters|respawn|timer|turbo|nomusic|nosfx|nosound)"
-    r"|\+((sv|compat|cl|r|snd)_\w+|dmflags2?|compatflags2?|compatmode|timelimit|fraglimit|freelook|autoaim"
-    r"|name|colorset|fov|gamma|viz_respawn_delay|viz_nocheat)"
-    r"|-?[\d.]+|\w[\w.]*",
-    re.IGNORECASE,
-)
+from doomq.files import canonical, read_text, user_path
 
 
 @dataclass(frozen=True)
@@ -37,6 +26,9 @@ class Scenario:
     buttons: tuple[str, ...]
     variables: tuple[str, ...]
     time_limit: int  # 0 if it has none
+    map: str
+    own_map: bool  # or else it is a level of the game's
+    rules: dict[str, Any]  # whatever else in the cfg decides an episode, by its key
 
     @property
     def bundled_name(self) -> str | None:
@@ -57,6 +49,7 @@ class Scenario:
         game.set_doom_game_path(str(self.game_wad))
         if self.wad:
             game.set_doom_scenario_path(str(self.wad))
+        game.set_doom_map(self.map)
         game.set_mode(vizdoom.Mode.PLAYER)
         game.set_window_visible(False)
         game.set_sound_enabled(False)
@@ -65,6 +58,7 @@ class Scenario:
         game.set_automap_buffer_enabled(False)
         game.set_depth_buffer_enabled(False)
         game.set_labels_buffer_enabled(False)
+        game.set_notifications_buffer_enabled(False)
         game.set_objects_info_enabled(False)
         game.set_sectors_info_enabled(False)
         return game
@@ -79,82 +73,78 @@ class Scenario:
             elif wad:
                 shutil.copyfile(wad, folder / f"{name}{wad.suffix}")
                 text += f"{key} = {name}{wad.suffix}\n"
-        cfg = folder / f"{self.name}.cfg"
-        cfg.write_text(text, encoding="utf-8")
-        return cfg
+        file = folder / f"{self.name}.cfg"
+        file.write_text(text, encoding="utf-8")
+        return file
 
 
 def load_scenario(source: str | Path) -> Scenario:
     name = canonical(str(source))
-    path = bundled_scenarios().get(name) or Path(source).expanduser()
+    path = bundled_scenarios().get(name) or user_path(source)
     if not path.is_file() and not name.endswith(".cfg"):
         raise unknown("scenario", str(source), bundled_scenarios())
     text = read_text(path)
-    game = _parse(path, text)
-    _refuse_programs(path, game)
+    try:
+        return _scenario(path, text)
+    except InputError as error:
+        raise InputError(f"{path}{', ' if str(error).startswith('line ') else ': '}{error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read its wad: {error.strerror}") from None
 
-    def wad(given: str) -> Path | None:
-        return _find_wad(path, given) if given else None
 
-    scenario = Scenario(
+def needs_of(name: str) -> str | None:
+    """Why a bundled scenario cannot be played as it stands, if it cannot."""
+    try:
+        path = bundled_scenarios()[name]
+        _scenario(path, read_text(path))
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _scenario(path: Path, text: str) -> Scenario:
+    game = cfg.parse(text)
+    buttons = tuple(button.name for button in game.get_available_buttons())
+    variables = tuple(variable.name for variable in game.get_available_game_variables())
+    if not buttons:
+        raise InputError("the scenario has no buttons; list them in available_buttons")
+    own = [Wad(_find_wad(path, written)) for written in [game.get_doom_scenario_path()] if written]
+    base = Wad(
+        _find_wad(path, game.get_doom_game_path()) if game.get_doom_game_path() else engine_folder() / "freedoom2.wad"
+    )
+    map_name, wads = game.get_doom_map().upper(), [*own, base]
+    if "doommap" not in cfg.assignments(text) and not any(map_name in wad.maps or wad.archive for wad in wads):
+        map_name = next((name for wad in wads for name in wad.maps), map_name)
+    home = next((wad for wad in wads if map_name in wad.maps or wad.archive), None)
+    if not home or not re.fullmatch(r"[\w.-]+", map_name):
+        raise InputError(f"doom_map {map_name.lower()!r} is in neither the scenario's wad nor the game's")
+    if not (home.archive or home.has_player_start(map_name) or re.search("deathmatch|altdeath", game.get_game_args())):
+        raise InputError(f"{map_name} has no start for a single player; it needs a multiplayer game")
+    return Scenario(
         name=path.stem,
         bundled=path.resolve().parent == (engine_folder() / "scenarios").resolve(),
         text=text,
-        wad=wad(game.get_doom_scenario_path()),
-        game_wad=wad(game.get_doom_game_path()) or engine_folder() / "freedoom2.wad",
-        buttons=tuple(button.name for button in game.get_available_buttons()),
-        variables=tuple(variable.name for variable in game.get_available_game_variables()),
+        wad=own[0].path if own else None,
+        game_wad=base.path,
+        buttons=buttons,
+        variables=variables,
         time_limit=game.get_episode_timeout(),
+        map=map_name,
+        own_map=home is not base,
+        rules={"doom_map": map_name, "available_buttons": list(buttons), "available_game_variables": list(variables)}
+        | cfg.rules_of(game),
     )
-    if not scenario.buttons:
-        raise InputError(f"{path}: the scenario has no buttons; list them in available_buttons")
-    check_wads(path, [wad for wad in (scenario.wad, scenario.game_wad) if wad], game.get_doom_map())
-    return scenario
 
 
-def _parse(path: Path, text: str) -> vizdoom.DoomGame:
-    """ViZDoom names the lines that it skips only on the process's stderr, so listen there."""
-    game = vizdoom.DoomGame()
-    with _STDERR_LOCK, tempfile.TemporaryFile("w+", errors="replace") as complaints:
-        stderr = os.dup(2)
-        try:
-            os.dup2(complaints.fileno(), 2)
-            if game.set_config(text):
-                return game
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-        complaints.seek(0)
-        why = complaints.readline().partition('". ')[2]
-    why = re.sub(r"\.? Lines? (#\d+ )?ignored\.?", r" \1", why).strip()
-    found = re.search(r"(?:#|lines )(\d+)", why)
-    if not found:
-        raise InputError(f"{path}: ViZDoom cannot read it: {why}")
-    line = text.split("\n")[int(found[1]) - 1].strip()
-    raise InputError(f"{path}, line {found[1]}: ViZDoom cannot read {line!r}: {why}")
-
-
-def _refuse_programs(path: Path, game: vizdoom.DoomGame) -> None:
-    stock = vizdoom.DoomGame()
-    if game.get_vizdoom_path() != stock.get_vizdoom_path():
-        raise InputError(f"{path}: vizdoom_path names another engine program, and a scenario may not")
-    if game.get_doom_config_path() != stock.get_doom_config_path():
-        raise InputError(f"{path}: doom_config_path names an engine configuration, and a scenario may not")
-    for argument in game.get_game_args().split():
-        if not _HARMLESS_ARGUMENT.fullmatch(argument):
-            raise InputError(
-                f"{path}: game_args has {argument!r}; only rules of play are allowed there, "
-                "nothing that could host or join a network game, run a script or touch a file"
-            )
-
-
-def _find_wad(cfg: Path, written: str) -> Path:
+def _find_wad(file: Path, written: str) -> Path:
     """The wad as a cfg from any system names it: beside the cfg, or one of the engine's own, in any letter case."""
     relative = PureWindowsPath(written.strip("\"'")).as_posix()
-    for path in (cfg.parent.resolve() / relative, engine_folder() / relative):
-        if path.is_file():
-            return path
-        for sibling in sorted(path.parent.glob("*")):
-            if sibling.name.lower() == path.name.lower() and sibling.is_file():
-                return sibling
-    raise InputError(f"{cfg}: cannot find the wad {written}")
+    for name in (relative, f"{relative}.wad"):
+        for path in (file.parent.resolve() / name, engine_folder() / name):
+            if path.is_file():
+                return path
+            for sibling in sorted(path.parent.glob("*")):
+                if sibling.name.lower() == path.name.lower() and sibling.is_file():
+                    return sibling
+    bought = "; it comes with a bought copy of Doom: put it beside a copy of this cfg"
+    raise InputError(f"cannot find the wad {written}{bought if written.lower() in ('doom.wad', 'doom2.wad') else ''}")

@@ -2,29 +2,30 @@
 
 from dataclasses import dataclass
 
+from doomq.env import shots
 from doomq.env.rewards import Readings
 from doomq.experience import Episode
 
-VARIABLES = ("HEALTH", "KILLCOUNT", "AMMO2")
+VARIABLES = ("HEALTH", "KILLCOUNT", *shots.VARIABLES)
 
 
 @dataclass
 class Score:
     """An episode's running totals."""
 
+    shots: shots.Shots
     reward: float = 0.0
     tics: int = 0
     health_tics: float = 0.0
     kills: float = 0.0
-    shots: float = 0.0
     died: bool = False
 
-    def add(self, reward: float, tics: int, before: Readings, after: Readings, died: bool) -> None:
+    def add(self, reward: float, tics: int, before: Readings, after: Readings, firing: bool, died: bool) -> None:
         self.reward += reward
         self.tics += tics
         self.health_tics += tics * max(0.0, after["HEALTH"])
         self.kills = after["KILLCOUNT"]
-        self.shots += max(0.0, before["AMMO2"] - after["AMMO2"])
+        self.shots.add(firing, tics, before, after)
         self.died = died
 
     def episode(self, seed: int, time_limit: int) -> Episode:
@@ -35,5 +36,5 @@ class Score:
             "tics": self.tics,
             # The time that a death cuts off counts as health 0.
             "mean_health": self.health_tics / max(1, time_limit if self.died else self.tics),
-            "shots": int(self.shots),
+            "shots": self.shots.count,
         }

@@ -1,5 +1,6 @@
 """Checks on wads. Given a broken one or a missing map, the engine waits for ever instead of failing."""
 
+import re
 import struct
 import zipfile
 from pathlib import Path
@@ -7,22 +8,38 @@ from pathlib import Path
 from doomq.errors import InputError
 
 MAX_WAD_BYTES = 1 << 30
+MAX_LUMPS = 1 << 18
 
 
-def check_wads(cfg: Path, wads: list[Path], map_name: str) -> None:
-    for wad in wads:
-        if wad.stat().st_size > MAX_WAD_BYTES:
-            raise InputError(f"{cfg}: {wad.name} is larger than the limit of {MAX_WAD_BYTES >> 30} GiB")
-    plain = [wad for wad in wads if not zipfile.is_zipfile(wad)]
-    lumps = {lump for wad in plain for lump in _lump_names(cfg, wad)}
-    if plain == wads and map_name.upper().encode() not in lumps:
-        raise InputError(f"{cfg}: doom_map {map_name!r} is in neither the scenario's wad nor the game's")
+class Wad:
+    """An archive (.pk3) is taken on trust, and shows no maps."""
 
+    def __init__(self, path: Path) -> None:
+        self.path, size = path, path.stat().st_size
+        if size > MAX_WAD_BYTES:
+            raise InputError(f"{path.name} is larger than the limit of {MAX_WAD_BYTES >> 30} GiB")
+        self._lumps: list[tuple[str, int, int]] = []
+        with path.open("rb") as file:
+            magic, count, start = struct.unpack("<4sII", file.read(12).ljust(12, b"\0"))
+            self.archive = magic not in (b"IWAD", b"PWAD")
+            if not zipfile.is_zipfile(file) if self.archive else count > MAX_LUMPS or start + 16 * count > size:
+                raise InputError(f"{path.name} is not a whole wad file")
+            file.seek(start)
+            for at, length, name in struct.iter_unpack("<II8s", b"" if self.archive else file.read(16 * count)):
+                if length and at + length > size:
+                    raise InputError(f"{path.name} is not a whole wad file")
+                self._lumps.append((name.partition(b"\0")[0].decode("latin-1").upper(), at, length))
+        following = enumerate(self._lumps[1:])
+        self.maps = {self._lumps[index][0]: index for index, lump in following if lump[0] in ("THINGS", "TEXTMAP")}
 
-def _lump_names(cfg: Path, wad: Path) -> list[bytes]:
-    with wad.open("rb") as file:
-        magic, count, start = struct.unpack("<4sII", file.read(12).ljust(12, b"\0"))
-        if magic not in (b"IWAD", b"PWAD") or start + 16 * count > wad.stat().st_size:
-            raise InputError(f"{cfg}: {wad.name} is not a whole wad file")
-        file.seek(start)
-        return [name.partition(b"\0")[0].upper() for (name,) in struct.iter_unpack("8x8s", file.read(16 * count))]
+    def has_player_start(self, map_name: str) -> bool:
+        index = self.maps[map_name]
+        kind, at, length = self._lumps[index + 1]
+        with self.path.open("rb") as file:
+            file.seek(at)
+            things = file.read(length)
+        if kind == "TEXTMAP":
+            return bool(re.search(rb"\btype\s*=\s*1\s*;", things, re.IGNORECASE))
+        scripted = [lump[0] for lump in self._lumps[index + 11 : index + 12]] == ["BEHAVIOR"]
+        size, type_at = (20, 10) if scripted else (10, 6)  # Hexen's format, or Doom's
+        return any(things[start : start + 2] == b"\1\0" for start in range(type_at, length, size))

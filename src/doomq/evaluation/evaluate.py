@@ -1,12 +1,14 @@
 """Loading, scoring and filming trained agents."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from doomq import seeds
+from doomq.arguments import real, whole
 from doomq.build import build_env
 from doomq.env.scenario import load_scenario
-from doomq.errors import InputError
+from doomq.errors import InputError, RunError
 from doomq.evaluation.play import EvaluationOptions, Playthrough, play, play_episodes, summarise
 from doomq.experience import Episode, Weights
 from doomq.machine import allowed_cores
@@ -16,6 +18,8 @@ from doomq.recipe.settings import MAX_TICS
 from doomq.store.agent_file import StoredAgent, open_agent
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
+
+log = logging.getLogger("doomq")
 
 
 def load(agent: str | Path) -> Agent:
@@ -44,18 +48,18 @@ def evaluate(
     """Play the episodes with seeds `seed`, `seed + 1`, ... and return what `doomq eval --json` prints."""
     episode_seeds = seeds.evaluation(seed, episodes)
     stored = open_agent(agent)
-    if epsilon is not None and not 0 <= epsilon <= 1:
-        raise InputError(f"epsilon must be from 0 to 1, not {epsilon}")
     if dropout and not stored.recipe.dropout:
         raise InputError("this agent was trained without dropout, so there is none to leave on")
-    options = EvaluationOptions(stored.recipe.test_epsilon if epsilon is None else epsilon, dropout)
-    with _pool(stored, scenario, tics) as pool:
-        return play_episodes(pool, stored.weights, episode_seeds, options)
+    options = EvaluationOptions(
+        stored.recipe.test_epsilon if epsilon is None else real("epsilon", epsilon, 0, 1), dropout
+    )
+    with pool_for(stored, scenario, tics) as pool:
+        return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
 
 
 def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[str, Any]:
     """Film the episode that `evaluate` scores for this seed."""
-    seeds.check(seed)
+    seed = seeds.checked(seed)
     if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
         raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
     stored = open_agent(agent)
@@ -63,14 +67,14 @@ def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-    with _pool(stored, None, None) as pool:
+    with pool_for(stored) as pool:
         episode = film(pool, stored.weights, seed, EvaluationOptions(stored.recipe.test_epsilon), out, small)
     return {"video": str(out), **summarise([episode])}
 
 
 def film(pool: Pool, weights: Weights, seed: int, options: EvaluationOptions, out: Path, small: bool) -> Episode:
     ((_, playthrough),) = pool.map(play, [(seed, options)], weights)
-    partial = out.with_name(f".partial-{out.name}").resolve()
+    partial = out.with_name(f".partial-{out.name}").absolute()
     try:
         list(pool.map(_write_video, [(playthrough, partial, small)]))
         partial.replace(out)
@@ -82,14 +86,18 @@ def film(pool: Pool, weights: Weights, seed: int, options: EvaluationOptions, ou
 def _write_video(workspace: Workspace, playthrough: Playthrough, path: Path, small: bool) -> None:
     from doomq.evaluation.video import write_video  # the codec is slow to import and seldom needed
 
-    write_video(workspace.config, playthrough, path, small)
+    try:
+        write_video(workspace.config, playthrough, path, small)
+    except OSError as error:
+        raise RunError(f"cannot write the video in {path.parent}: {error.strerror}") from None
 
 
-def _pool(stored: StoredAgent, other: str | Path | None, tics: int | None) -> Pool:
-    if tics is not None and not 1 <= tics <= MAX_TICS:
-        raise InputError(f"tics must be from 1 to {MAX_TICS:,}, not {tics}")
+def pool_for(stored: StoredAgent, other: str | Path | None = None, tics: int | None = None) -> Pool:
+    tics = None if tics is None else whole("tics", tics, 1, MAX_TICS)
     scenario = stored.scenario() if other is None else load_scenario(other)
     own = [*stored.recipe.buttons, *stored.recipe.extra_buttons]
     if missing := [button for button in stored.view.buttons if button not in (*scenario.buttons, *own)]:
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
+    if other is not None and not scenario.own_map:
+        log.warning("%s plays %s of %s", scenario.name, scenario.map, scenario.game_wad.name)
     return Pool(build_env(stored.recipe, scenario, stored.view, tics), stored.architecture, allowed_cores())

@@ -1,17 +1,21 @@
 """Whole episodes in a pool's workers, and their summary."""
 
+import logging
 from collections.abc import Callable, Sequence
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from doomq.env.env import EpisodeLost
+from doomq.errors import RunError
 from doomq.experience import Episode, Weights
 from doomq.policy.agent import Agent
 from doomq.spec import Action
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
+log = logging.getLogger("doomq")
 MEASURES = ("return", "kills", "tics", "mean_health", "shots")
 
 
@@ -39,8 +43,12 @@ def play(workspace: Workspace, seed: int, options: EvaluationOptions) -> Playthr
     return Playthrough(env.episode(), env.actions, rewards, np.array(values))
 
 
-def score(workspace: Workspace, seed: int, options: EvaluationOptions) -> Episode:
-    return play(workspace, seed, options).episode
+def score(workspace: Workspace, seed: int, options: EvaluationOptions) -> Episode | None:
+    try:
+        return play(workspace, seed, options).episode
+    except EpisodeLost as lost:
+        log.warning("%s; dropping it", lost)
+        return None
 
 
 def play_episodes(
@@ -49,12 +57,15 @@ def play_episodes(
     seeds: Sequence[int],
     options: EvaluationOptions,
     check: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:
+) -> list[Episode]:
+    """Those that could be played to their end."""
     played = dict(pool.map(score, [(seed, options) for seed in seeds], weights, check))
-    return summarise([played[index] for index in sorted(played)])
+    return [episode for index in sorted(played) if (episode := played[index])]
 
 
 def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    if not episodes:
+        raise RunError("every episode killed its engine twice, so there is no score")
     mean = {name: fmean(episode[name] for episode in episodes) for name in MEASURES}
     return {
         "episodes": episodes,

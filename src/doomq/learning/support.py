@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
 MARGIN = 0.1  # of the range, on each side: room for a better policy, and for the Gaussian's tails
@@ -13,9 +14,14 @@ class ReturnRange:
     low: float = 0.0
     high: float = 0.0
 
-    def observe(self, rewards: NDArray, ends: NDArray, discount: float) -> None:
-        """Widen to the discounted returns in rewards [T, players]."""
-        returns, carried = rewards.astype(float), discount * ~ends
+    def observe(self, rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> None:
+        """Widen to the discounted returns in records [T, envs]."""
+        # Targets bootstrap past a timeout and past the newest step. What follows is put at the one value that, given
+        # to every state, would fit these steps: 100 for +1 a step at a discount of 0.99, however short the episodes.
+        leaked = (1 - discount * ~terminal)[acted].sum()
+        beyond = rewards.sum(dtype=float) / leaked if leaked else 0.0
+        returns, carried = np.where(acted, rewards.astype(float), beyond), discount * (acted & ~terminal)
+        returns[-1] += carried[-1] * beyond
         span = 1
         while span < len(returns):  # each pass doubles the steps summed
             returns[:-span] += carried[:-span] * returns[span:]

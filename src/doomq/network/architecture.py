@@ -85,7 +85,8 @@ class Architecture:
     def activations(self) -> int:
         """Numbers that the layers give for one frame."""
         maps = sum(count * layer.filters for count, layer in zip(self._places, self.convolutions, strict=True))
-        return math.prod(self.picture_shape) + maps
+        head = sum(self.spec.sizes) * self.atoms
+        return math.prod(self.picture_shape) + maps + 2 * self.dense + 8 * self.memory + 2 * head
 
     @property
     def picture_shape(self) -> tuple[int, int, int]:

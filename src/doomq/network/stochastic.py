@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 
 class StochasticMode(NamedTuple):
-    generator: Any = None  # torch's for a `Network`, NumPy's for a `Policy`
+    generator: Any = None  # torch's for a `Network`, and for a `Policy` a list of NumPy's, one for each row
     dropout: bool = False
     noise: bool = False
 

@@ -51,6 +51,6 @@ class Agent:
 
     def _choose(self, observer: Observer) -> Action:
         seen = policy_input(self._policy.architecture, [observer], self._memory)
-        values, self._memory = self._policy(seen, StochasticMode(self._rng, self.dropout))
+        values, self._memory = self._policy(seen, StochasticMode([self._rng], self.dropout))
         self.action_values = values[0]
         return tuple(epsilon_greedy(values, self._view.spec, self.epsilon, self._rng)[0].tolist())

@@ -1,5 +1,7 @@
 """From action values [envs, choices] to actions [envs, groups]."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from doomq.spec import Spec
@@ -20,6 +22,6 @@ def epsilon_greedy(values: np.ndarray, spec: Spec, epsilon: float, rng: np.rando
     return greedy(values, spec, unless=random_actions(len(values), spec, epsilon, rng))
 
 
-def boltzmann(values: np.ndarray, spec: Spec, temperature: float, rng: np.random.Generator) -> np.ndarray:
+def boltzmann(values: np.ndarray, spec: Spec, temperature: float, rngs: Sequence[np.random.Generator]) -> np.ndarray:
     """Draws from softmax(values / temperature), by the Gumbel-max identity."""
-    return greedy(values / temperature + rng.gumbel(size=values.shape), spec)
+    return greedy(values / temperature + [rng.gumbel(size=values.shape[1]) for rng in rngs], spec)

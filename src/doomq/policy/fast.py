@@ -37,7 +37,8 @@ class Policy:
         architecture, (frames, inputs, memory) = self.architecture, seen
         features = self._encoder(frames)
         if architecture.dropout and mode.dropout:
-            features *= (mode.generator.random(features.shape) >= architecture.dropout) / (1 - architecture.dropout)
+            draws = np.array([rng.random(features.shape[1]) for rng in mode.generator])
+            features *= (draws >= architecture.dropout) / (1 - architecture.dropout)
         x = np.concatenate([features, inputs], 1)
         known = []
         if architecture.dense:
@@ -58,7 +59,9 @@ class Policy:
 
     def _remember(self, x: np.ndarray, memory: np.ndarray) -> np.ndarray:
         weights, width = self._weights, self.architecture.memory
-        driven = x @ weights["memory.input.weight"].T + memory[:, :width] @ weights["memory.recurrent.weight"].T
+        driven = _apply(weights["memory.input.weight"], x) + _apply(
+            weights["memory.recurrent.weight"], memory[:, :width]
+        )
         driven += weights["memory.input.bias"]
         gates = 0.5 + 0.5 * np.tanh(0.5 * driven[:, : 3 * width])  # a sigmoid that cannot overflow
         cell = gates[:, width:-width] * memory[:, width:] + gates[:, :width] * np.tanh(driven[:, -width:])
@@ -76,9 +79,14 @@ class Policy:
 
     def _linear(self, name: str, x: np.ndarray, mode: StochasticMode) -> np.ndarray:
         weight = self._weights[f"{name}.weight"]
-        y = x @ weight.T + self._weights[f"{name}.bias"]
+        y = _apply(weight, x) + self._weights[f"{name}.bias"]
         if self.architecture.noisy and mode.noise:
-            noise = mode.generator.standard_normal(sum(weight.shape), np.float32)
-            out, into = np.split(np.sign(noise) * np.sqrt(np.abs(noise)), [len(weight)])
-            y += ((x * into) @ self._weights[f"{name}.weight_noise"].T + self._weights[f"{name}.bias_noise"]) * out
+            noise = np.array([rng.standard_normal(sum(weight.shape), np.float32) for rng in mode.generator])
+            out, into = np.hsplit(np.sign(noise) * np.sqrt(np.abs(noise)), [len(weight)])
+            y += (_apply(self._weights[f"{name}.weight_noise"], x * into) + self._weights[f"{name}.bias_noise"]) * out
         return y
+
+
+def _apply(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """A row at a time. One product for the whole batch would round each row by how many others there are."""
+    return (x[:, None] @ weight.T)[:, 0]

@@ -26,7 +26,7 @@ class FastEncoder:
                 x = _convolve_spectra(frames, matrix, kernel)
             else:
                 windows = _windows(x if depth else _side_by_side(frames), kernel, stride)
-                x = (windows.reshape(-1, len(matrix)) @ matrix).reshape(*windows.shape[:3], filters)
+                x = (windows.reshape(len(x), -1, len(matrix)) @ matrix).reshape(*windows.shape[:3], filters)
             if pool:
                 x = _pool(x, pool, padding)
             x += bias

@@ -1,20 +1,29 @@
 """Recipes by name or from a file, layered: its bases, the scenario's own settings, then the user's overrides."""
 
-import re
-import tomllib
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
 from pydantic import ValidationError
 
 from doomq.bundled import bundled_scenarios
 from doomq.errors import InputError, unknown
-from doomq.files import canonical, place, read_toml
+from doomq.files import canonical, place, user_path
 from doomq.recipe.settings import Recipe
+from doomq.recipe.toml import flattened, parse_value, read_toml, unique
 
+log = logging.getLogger("doomq")
 NAMED = Path(__file__).parent / "named"
+MAX_BASES = 32
+
+
+class Layer(NamedTuple):
+    settings: Mapping[str, Any]
+    path: Path | None = None
+    chosen: bool = True  # by the user, and not by a named recipe or a stored run
+    section: bool = False  # for this scenario alone
 
 
 def named_recipes() -> list[str]:
@@ -22,75 +31,88 @@ def named_recipes() -> list[str]:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` texts as settings. A value is TOML, or else plain text."""
-    overrides = {}
+    """`KEY=VALUE` texts as settings. The last one for a key counts."""
+    overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
-        try:
-            overrides[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            text = text.strip()
-            overrides[key] = re.findall(r"\w+", text) if re.fullmatch(r"\[[A-Za-z][\w\s,]*\]", text) else text
+        key, value = canonical(key), parse_value(text)
+        if (earlier := overrides.pop(key, value)) != value:
+            log.warning("%s is set twice; %r is used, and not %r", key, value, earlier)
+        overrides[key] = value
     return overrides
 
 
 def load_recipe(source: str | Path, scenario: str | None, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """The resolved recipe. `scenario` is a bundled scenario's name, or None for a user's own."""
+    return validate(*merge([*read_layers(source, scenario), Layer(overrides or {})]))
+
+
+def read_layers(source: str | Path, scenario: str | None) -> list[Layer]:
+    return _layers(_find(source, Path()), scenario, ())
+
+
+def merge(layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, Layer]]:
+    """The settings, and the layer that each came from last."""
     settings: dict[str, Any] = {}
-    origins: dict[str, Path | None] = {}
-    for path, layer in [*_layers(_find(source, Path()), scenario, ()), (None, overrides or {})]:
-        for key, value in layer.items():
-            name, _, entry = key.partition(".")
-            name = canonical(name)
+    origins: dict[str, Layer] = {}
+    for layer in layers:
+        for key, value in flattened(layer.settings, layer.path).items():
+            name, _, entry = (part.strip() for part in key.partition("."))
             if name not in Recipe.model_fields:
-                raise InputError(f"{place(path, key)}{unknown('setting', key, Recipe.model_fields)}")
+                raise InputError(f"{place(layer.path, key)}{unknown('setting', key, Recipe.model_fields)}")
             if entry:
-                if not isinstance(settings.get(name, Recipe.model_fields[name].default), dict):
-                    raise InputError(f"{place(path, key)}{name} has no entries, so {key} cannot be set")
-                value = {**settings.get(name, {}), entry.strip().upper(): value}
-            settings[name], origins[name] = value, path
-    return validate(settings, origins)
+                if not isinstance(table := settings.get(name, Recipe.model_fields[name].default), dict):
+                    raise InputError(f"{place(layer.path, key)}{name} has no entries, so {key} cannot be set")
+                value = {**table, entry: value}
+            elif isinstance(value, dict):
+                value = unique(value.items(), layer.path)
+            settings[name], origins[name] = value, layer
+    return settings, origins
 
 
-def validate(settings: Mapping[str, Any], origins: Mapping[str, Path | None] | None = None) -> Recipe:
+def validate(settings: Mapping[str, Any], origins: Mapping[str, Layer] | None = None) -> Recipe:
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
-        problems = error.errors()
-        where = problems[0]["loc"][:1]
-        why = " or ".join(dict.fromkeys(p["msg"] for p in problems if p["loc"][:1] == where))
-        why = why.replace("Value error, ", "").replace("Input should", "should")
-        if not where:
-            raise InputError(why) from None
-        name = str(where[0])
-        raise InputError(f"{place((origins or {}).get(name), name)}{name} = {settings[name]!r}: {why}") from None
+        raise _explained(error, settings, origins or {}) from None
 
 
 def to_toml(recipe: Recipe) -> str:
     return tomli_w.dumps(recipe.model_dump())
 
 
+def _explained(error: ValidationError, settings: Mapping[str, Any], origins: Mapping[str, Layer]) -> InputError:
+    problems = error.errors()
+    where = problems[0]["loc"][:1]
+    why = " or ".join(dict.fromkeys(p["msg"] for p in problems if p["loc"][:1] == where))
+    why = why.replace("Value error, ", "").replace("Input should", "should")
+    if not where:
+        return InputError(why)
+    name = str(where[0])
+    return InputError(
+        f"{place(origins[name].path if name in origins else None, name)}{name} = {settings[name]!r:.200}: {why}"
+    )
+
+
 def _find(source: str | Path, beside: Path) -> Path:
     name = canonical(str(source))
     if name in named_recipes():
         return NAMED / f"{name}.toml"
-    path = beside / Path(source).expanduser()
+    path = beside / user_path(source)
     if path.is_file() or name.endswith(".toml"):
         return path
     raise unknown("recipe", str(source), named_recipes())
 
 
-def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[tuple[Path, dict[str, Any]]]:
-    if path.resolve() in seen:
-        raise InputError(f"{path}: the recipe is its own base")
-    own = read_toml(path)
+def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[Layer]:
+    if path.resolve() in seen or len(seen) > MAX_BASES:
+        raise InputError(f"{path}: the recipe is its own base, or has over {MAX_BASES}")
+    own = unique(read_toml(path).items(), path)
     if not own:
         raise InputError(f"{path}: the recipe is empty")
-    keys = {canonical(key): key for key in own}
-    base = own.pop(keys.get("base", ""), None)
-    sections = own.pop(keys.get("scenarios", ""), {})
+    base, sections = own.pop("base", None), own.pop("scenarios", {})
     if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
         raise InputError(f"{place(path, 'scenarios')}write a scenario's settings under [scenarios.NAME]")
     layers = []
@@ -100,10 +122,24 @@ def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[tu
         except InputError as error:
             raise InputError(f"{place(path, 'base')}{error}") from None
         layers = _layers(found, scenario, (*seen, path.resolve()))
-    layers.append((path, {"name": path.stem, **own}))
-    for name, section in sections.items():
-        if canonical(name) not in bundled_scenarios():
+    # A run's recipe.toml lists every setting, used or not.
+    chosen = path.parent != NAMED and len(own) < len(Recipe.model_fields) * 3 / 4
+    layers.append(Layer({"name": path.stem, **own}, path, chosen))
+    for name, section in unique(sections.items(), path).items():
+        if name not in bundled_scenarios():
             raise InputError(f"{place(path, name)}{unknown('scenario', name, bundled_scenarios())}")
-        if canonical(name) == scenario:
-            layers.append((path, section))
+        if name == scenario:
+            layers.append(Layer(section, path, chosen, section=True))
+        elif chosen:
+            _check_each(Layer(section, path))
     return layers
+
+
+def _check_each(layer: Layer) -> None:
+    """Its names and values, though not how they go together."""
+    settings, origins = merge([layer])
+    try:
+        Recipe.model_validate(settings)
+    except ValidationError as error:
+        if error.errors()[0]["loc"]:
+            raise _explained(error, settings, origins) from None

@@ -4,7 +4,9 @@ import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from doomq.arguments import plain
 
 MAX_PICTURE_SIDE = 640
 MAX_PLAYERS = 256
@@ -19,7 +21,7 @@ def _ratio(value: Any) -> str:
 
 
 def _size(value: Any) -> str:
-    match = re.fullmatch(r"\s*([1-9]\d*)\s*[xX×]\s*([1-9]\d*)\s*", str(value))
+    match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*[xX×]\s*([1-9]\d{0,8})\s*", str(value))
     if not match:
         raise ValueError("write it as WIDTHxHEIGHT, such as 80x60")
     return f"{match[1]}x{match[2]}"
@@ -43,8 +45,14 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _storable(value: int) -> int:
+    if abs(value) >= 2**63:
+        raise ValueError("is too large")
+    return value
+
+
 AnyCase = BeforeValidator(_lower)
-Whole = Annotated[int, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_number), AfterValidator(_storable)]
 Real = Annotated[float, BeforeValidator(_number)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Size = Annotated[str, BeforeValidator(_size)]
@@ -74,7 +82,7 @@ class Recipe(BaseModel):
 
     # Observations
     resolution: Size = "160x120"
-    crop: Pair = [0.0, 1.0]
+    crop: list[Share] = Field([0.0, 1.0], min_length=2, max_length=2)
     picture: Size = "80x60"
     grey: bool = False
     hud: bool = False
@@ -94,6 +102,7 @@ class Recipe(BaseModel):
     shaping_rise: dict[Name, Real] = {}
     shaping_fall: dict[Name, Real] = {}
     hints: dict[Name, Pair] = {}
+    fixed_point: list[Name] = ["USER1"]
     reward_ceiling: Annotated[Real | Literal["none"], AnyCase] = "none"
     timeout_is_terminal: bool = False
 
@@ -175,12 +184,17 @@ class Recipe(BaseModel):
     def scaled(self) -> bool:
         return self.steps < self.full_steps
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _plain(cls, value: Any) -> Any:
+        return plain(value)
+
     @model_validator(mode="after")
     def _refuse_nonsense(self) -> Self:
         least_replay = self.players * (self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk)
         for wrong, why in [
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
-            (not 0 <= self.crop[0] <= self.crop[1] - 0.05 <= 0.95, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
+            (round(self.crop[1] - self.crop[0], 9) < 0.05, "crop needs 0 <= top < bottom <= 1, 0.05 apart"),
             (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),

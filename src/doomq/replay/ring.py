@@ -137,11 +137,11 @@ class Replay:
         self._priorities.set(envs * self._length + positions % self._length, masses)
         self._top_mass = float(masses.max(initial=self._top_mass))
 
-    def recent(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each environment's latest rewards [count, envs], and where an episode ends after them."""
+    def recent(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of each environment's latest records [count, envs]: `reward`, `terminal` and `acted`."""
         positions = self._heads + np.arange(-min(count, self._length), 0)[:, None]
         where = (np.arange(len(self._heads)), positions % self._length)
-        return self.records["reward"][where], self.records["terminal"][where] | ~self.records["acted"][where]
+        return self.records["reward"][where], self.records["terminal"][where], self.records["acted"][where]
 
     def fragments(self) -> Iterator[Fragment]:
         for env, head in enumerate(self._heads):

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import matplotlib
@@ -13,6 +14,7 @@ from matplotlib.ticker import EngFormatter
 from doomq.report import scores
 from doomq.report.results import Group, Result, show
 from doomq.report.statistics import interval, smooth
+from doomq.store.folder import slug
 
 MOST_CURVES = 10
 POINTS = 120
@@ -75,6 +77,10 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
     yield plot("training-return-by-time", "The same, by training time.", ("seconds", "return"), _returns_by_time)
     for name, kind in [("loss-squared", "squared error"), ("loss-cross-entropy", "cross-entropy")]:
         yield plot(name, "Loss, smoothed (0.99) over updates.", ("updates", kind), _losses)
+    rows = (row for group in shown for run in group.runs for row in run.rows["progress"])
+    for name in dict.fromkeys(name for row in rows for name in row.get("losses", {})):
+        caption = f"The further loss {name}, smoothed (0.99) over updates."
+        yield plot(f"further-loss-{slug(name)}", caption, ("updates", name), partial(_losses, name=name))
 
 
 def _training_returns(run: Result) -> Curve:
@@ -91,9 +97,11 @@ def _returns_by_time(run: Result) -> Curve:
     return np.interp(steps, *clock.T).tolist(), returns
 
 
-def _losses(run: Result) -> Curve:
-    rows = [row for row in run.rows["progress"] if row["loss"] is not None]
-    return [row["updates"] for row in rows], [row["loss"] for row in rows]
+def _losses(run: Result, name: str | None = None) -> Curve:
+    points = [
+        (row["updates"], row.get("losses", {}).get(name) if name else row["loss"]) for row in run.rows["progress"]
+    ]
+    return [x for x, loss in points if loss is not None], [loss for _, loss in points if loss is not None]
 
 
 def _curves(

@@ -5,10 +5,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError
+from doomq.files import read_json
 from doomq.store.folder import RunFolder
 
 log = logging.getLogger("doomq")
@@ -27,6 +29,16 @@ class Result:
     @property
     def scenario(self) -> str:
         return str(self.info["scenario"]["name"])
+
+    @cached_property
+    def kind(self) -> str:
+        """The same for runs that differ only by seed."""
+        cfgs = [file.read_text(errors="replace") for file in self.folder.scenario_copy.glob("*.cfg")]
+        lines = ["".join(line.split()) for text in cfgs for line in text.lower().splitlines()]
+        rules = [line for line in lines if line and not line.startswith("#")]
+        return json.dumps(
+            [self.settings, self.info["scenario"], rules, self.info.get("code"), self.info.get("init")], sort_keys=True
+        )
 
 
 @dataclass
@@ -62,6 +74,11 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
             results.append(Result(folder, folder.info(), folder.recipe().model_dump(), cell, rows))
         except InputError as error:
             problems.append(str(error))
+    counted: dict[tuple[str, int], Result] = {}
+    for run in sorted(results, key=lambda run: (not run.info.get("eval"), not run.cell, -run.info["steps"])):
+        if (first := counted.setdefault((run.kind, run.info["seed"]), run)) is not run:
+            problems.append(f"{run.folder.path} has the settings and seed of {first.folder.path}, which counts once")
+    results = [run for run in results if counted[run.kind, run.info["seed"]] is run]
     if not results:
         raise InputError(problems[0])
     for problem in problems:
@@ -77,7 +94,7 @@ def differing_settings(runs: Sequence[Result]) -> list[str]:
 def group_by_scenario(results: Sequence[Result]) -> dict[str, list[Group]]:
     alike = defaultdict(list)
     for run in results:
-        alike[json.dumps([run.settings, run.info["scenario"]], sort_keys=True)].append(run)
+        alike[run.kind].append(run)
     scenarios: dict[str, list[Group]] = {run.scenario: [] for run in results}
     for runs in sorted(alike.values(), key=lambda runs: _order(runs[0].settings)):
         first, name = runs[0], runs[0].settings["name"]
@@ -85,7 +102,10 @@ def group_by_scenario(results: Sequence[Result]) -> dict[str, list[Group]]:
         details = "".join(f", {key} {show(first.settings[key])}" for key in differing_settings(siblings))
         groups = scenarios[first.scenario]
         # A label too long for a legend becomes a number, which the table of differences explains.
-        groups.append(Group(name + details if len(details) <= _LONGEST_DETAILS else f"{name} #{len(groups) + 1}", runs))
+        label = name + details
+        if len(details) > _LONGEST_DETAILS or label in (group.label for group in groups):
+            label = f"{name} #{len(groups) + 1}"
+        groups.append(Group("".join(letter if letter.isprintable() else " " for letter in label), runs))
     return scenarios
 
 
@@ -112,6 +132,6 @@ def _find(path: Path, depth: int) -> Iterator[Path]:
 
 def _cells(study: Path) -> dict[str, dict[str, Any]]:
     try:
-        return dict(json.loads((study / "study.json").read_bytes())["cells"])
-    except (OSError, ValueError, KeyError):  # lone runs have no index
+        return {name: dict(cell) for name, cell in read_json(study / "study.json", "")["cells"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):  # lone runs have no index
         return {}

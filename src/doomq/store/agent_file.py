@@ -9,7 +9,7 @@ from doomq.bundled import shipped_agents
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
-from doomq.files import canonical
+from doomq.files import canonical, user_path
 from doomq.network.architecture import Architecture
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import Recipe
@@ -35,11 +35,14 @@ class StoredAgent:
 
 def save_agent(folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any], steps: int) -> None:
     info = folder.info()
-    state = {
+    state: dict[str, Any] = {
         "recipe": blueprint.recipe.model_dump(),
         "buttons": blueprint.env.view.buttons,
         "variables": blueprint.env.view.variables,
-        "origin": {"steps": steps, **{key: info[key] for key in ("scenario", "versions", "seed")}},
+        "origin": {
+            "steps": steps,
+            **{key: info[key] for key in ("scenario", "cfg", "code", "versions", "seed") if key in info},
+        },
     }
     write_arrays(folder.agent, state, weights)
 
@@ -60,12 +63,12 @@ def open_agent(source: str | Path) -> StoredAgent:
 
 
 def _find(source: str | Path) -> Path:
-    path = Path(source).expanduser()
+    path = user_path(source)
     folder = RunFolder(path)
     if folder.exists():
         folder.info()  # refuses a newer format
         if not folder.agent.is_file():
-            raise InputError(f"{path} has no weights yet; carry on with doomq resume")
+            raise InputError(f"{path} has no agent.safetensors; doomq resume makes it")
         return folder.agent
     if path.is_file():
         return path

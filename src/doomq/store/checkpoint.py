@@ -10,7 +10,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from doomq.errors import RunError
+from doomq import seeds
+from doomq.errors import InputError, RunError
 from doomq.files import write_atomically
 from doomq.store.folder import FORMAT, RunFolder, check_format
 from doomq.store.migrations import upgrade_checkpoint
@@ -60,21 +61,33 @@ def save_checkpoint(folder: RunFolder, steps: int, checkpoint: Checkpoint) -> No
 
 def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
     """The newest whole checkpoint; None only for a run that was stopped before it wrote one."""
+    info = folder.info()
+    whole: list[Checkpoint] = []
     for path in folder.checkpoints():
         try:
             state, arrays = read_arrays(path)
         except DamagedFile as damage:
-            log.warning("%s; trying the checkpoint before it", damage)
+            if not whole:
+                log.warning("%s; trying the checkpoint before it", damage)
             continue
         parts: dict[str, dict[str, np.ndarray]] = {}
         for key, array in arrays.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = array
+        if "tally" not in state or not _belongs(info, state, parts):
+            raise InputError(f"{path} is another run's checkpoint; move it out of {folder.path}")
         upgrade_checkpoint(state.pop("format"), state, parts)
-        return Checkpoint(state, parts)
-    if folder.checkpoints() or folder.info()["steps"]:
+        whole.append(Checkpoint(state, parts))
+    if not whole and (folder.checkpoints() or info["steps"]):
         raise RunError(f"{folder.path} has no whole checkpoint, so it cannot be resumed")
-    return None
+    return whole[0] if whole else None
+
+
+def _belongs(info: dict[str, Any], state: dict[str, Any], parts: dict[str, dict[str, np.ndarray]]) -> bool:
+    """Before format 3 there is no id, and the episodes' seeds are the only sign."""
+    first = seeds.training_episode(info["seed"], 0, 0)
+    played = (parts["replay"]["seed"][0].astype(int) - first) % len(seeds.TRAINING)
+    return state.get("id") == info.get("id") and bool((played <= state["episodes"][0]).any())
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from doomq.errors import InputError
-from doomq.files import read_toml, write_atomically
-from doomq.recipe.loading import to_toml, validate
+from doomq.files import read_json, write_atomically
+from doomq.recipe.loading import Layer, to_toml, validate
 from doomq.recipe.settings import Recipe
+from doomq.recipe.toml import read_toml
+from doomq.store import schema
 
 FORMAT = 3
 LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
-_REQUIRED = {"format", "seed", "scenario", "status", "steps"}
-# The format that brought each later setting. Its default is what runs did before.
-_SETTING_SINCE = {"hints": 2, "octaves": 2, "padding": 2}
+_SETTINGS_BEFORE_THE_COUNT = {1: 81, 2: 84}  # by format
+_MADE_BEFORE_RUN_JSON = {"recipe.toml", "scenario", "code", "init.safetensors"}
 
 
 def check_format(path: Path, found: Any) -> None:
@@ -48,6 +50,10 @@ class RunFolder:
         return self.path / "episode.mp4"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def scenario_copy(self) -> Path:
         return self.path / "scenario"
 
@@ -61,18 +67,14 @@ class RunFolder:
         """Newest first."""
         return sorted(self.path.glob("checkpoint-*.safetensors"), reverse=True)
 
-    def info(self) -> dict[str, Any]:
-        file = self.path / "run.json"
+    def info(self, shape: type[BaseModel] = schema.AnyRun) -> dict[str, Any]:
+        file, remedy = self.path / "run.json", "put a whole copy back, or remove the run's folder and train it again"
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json")
-        try:
-            info = json.loads(file.read_bytes())
-        except ValueError as error:
-            raise InputError(f"{file} is damaged: {error}") from None
-        if isinstance(info, dict) and "format" in info:
-            check_format(file, info["format"])
-        if not isinstance(info, dict) or not info.keys() >= _REQUIRED:
-            raise InputError(f"{file} is damaged: it needs {', '.join(sorted(_REQUIRED))}")
+        info = read_json(file, remedy)
+        check_format(file, info.get("format", FORMAT))
+        if problem := schema.problem(shape, info):
+            raise InputError(f"{file} is damaged ({problem}); {remedy}")
         return info
 
     def write_info(self, info: dict[str, Any]) -> None:
@@ -82,27 +84,33 @@ class RunFolder:
         self.write_info(self.info() | changes)
 
     def recipe(self) -> Recipe:
+        """A setting that came after the run has its default, which is how the run behaved."""
         file = self.path / "recipe.toml"
-        settings, stored_as = read_toml(file), self.info()["format"]
-        expected = {name for name in Recipe.model_fields if _SETTING_SINCE.get(name, 1) <= stored_as}
-        if missing := sorted(expected - settings.keys()):
-            raise InputError(f"{file} is damaged: it lacks {', '.join(missing[:5])}")
-        return validate(settings, dict.fromkeys(settings, file))
+        settings = read_toml(file)
+        counted = re.match(r"# (\d{1,4}) settings", file.read_text(encoding="utf-8-sig"))
+        if len(settings) < (int(counted[1]) if counted else _SETTINGS_BEFORE_THE_COUNT.get(self.info()["format"], 84)):
+            missing = sorted(Recipe.model_fields.keys() - settings.keys())
+            raise InputError(f"{file} is damaged: it lacks {', '.join(missing[:8])}")
+        return validate(settings, dict.fromkeys(settings, Layer(settings, file)))
 
     def write_recipe(self, recipe: Recipe) -> None:
-        write_atomically(self.path / "recipe.toml", to_toml(recipe).encode())
+        write_atomically(self.path / "recipe.toml", recipe_file(recipe))
 
     def scenario_source(self, origin: dict[str, Any]) -> str | Path:
         scenario = origin["scenario"]
         return scenario["name"] if scenario["bundled"] else self.scenario_copy / f"{Path(scenario['name']).name}.cfg"
 
-    def read_metrics(self) -> list[dict[str, Any]]:
-        """Every whole line: a live or killed run may have half a last one."""
-        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
-        try:
-            return [json.loads(line) for line in lines]
-        except ValueError as error:
-            raise InputError(f"{self.metrics} is damaged: {error}") from None
+    def read_metrics(self, length: int | None = None) -> list[dict[str, Any]]:
+        """Every whole line, within the first `length` bytes: a live or killed run may have half a last one."""
+        rows = []
+        for line in self.metrics.read_bytes()[:length].split(b"\n")[:-1] if self.metrics.exists() else []:
+            try:
+                rows.append(schema.metrics_row(line))
+            except ValueError as error:
+                raise InputError(
+                    f"{self.metrics} is damaged (line {len(rows) + 1}: {error}); remove it to go on without its curves"
+                ) from None
+        return rows
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -128,10 +136,20 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and all(entry.name == ".lock" for entry in path.iterdir()))
 
 
-def check_vacant(path: Path) -> None:
+def recipe_file(recipe: Recipe) -> bytes:
+    """The count tells a file that has lost lines from one that an earlier doomq wrote."""
+    return f"# {len(Recipe.model_fields)} settings\n{to_toml(recipe)}".encode()
+
+
+def check_vacant(path: Path, recipe: Recipe) -> None:
+    """What a run left when it was killed before it had a run.json does not count."""
     if RunFolder(path).exists():
         raise InputError(f"{path} already holds a run; choose another --out, or carry on with doomq resume")
-    if not is_vacant(path):
+    if is_vacant(path):
+        return
+    names = {entry.name for entry in path.iterdir() if not entry.name.endswith(".partial")} if path.is_dir() else {""}
+    ours = ".lock" in names or (names == {"recipe.toml"} and (path / "recipe.toml").read_bytes() == recipe_file(recipe))
+    if not (ours and names <= {".lock", *_MADE_BEFORE_RUN_JSON}):
         raise InputError(f"{path} exists and is not an empty folder; choose another --out")
 
 
@@ -154,4 +172,4 @@ def claim_folder(out: Path | None, name: str) -> RunFolder:
 
 
 def slug(name: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "_", name).strip("._-")[:120] or "run"
+    return re.sub(r"[^\w.=+-]+", "_", name).strip("._-").encode()[:120].decode(errors="ignore") or "run"

@@ -24,6 +24,7 @@ class Metrics:
             stale.unlink()
         self._events = RecordWriter((folder.path / f"events.out.tfevents.{int(time.time())}.doomq").open("wb"))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        self._episode_step = 0
         for row in folder.read_metrics():
             self._plot(row)
 
@@ -50,11 +51,14 @@ class Metrics:
         return os.fstat(self._file.fileno()).st_size
 
     def _plot(self, row: dict[str, Any]) -> None:
-        numbers = {**row, **row.get("mean", {})}
+        numbers = {**row, **row.get("mean", {}), **{f"loss/{k}": v for k, v in row.get("losses", {}).items()}}
         values = [
             Summary.Value(tag=f"{row['kind']}/{name}", simple_value=value)
             for name, value in numbers.items()
             if name not in _UNPLOTTED and isinstance(value, int | float)
         ]
-        event = Event(wall_time=time.time(), step=row["steps"], summary=Summary(value=values))
+        step = row["steps"]
+        if row["kind"] == "episode":  # TensorBoard keeps one point a step, and several can end in one round
+            step = self._episode_step = max(step, self._episode_step + 1)
+        event = Event(wall_time=time.time(), step=step, summary=Summary(value=values))
         self._events.write(event.SerializeToString())

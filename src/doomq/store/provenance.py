@@ -2,6 +2,7 @@
 
 import logging
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -14,8 +15,13 @@ def provenance(scenario: Scenario) -> dict[str, Any]:
     packages = {name: version(name) for name in ("doomq", "vizdoom", "torch", "numpy")}
     return {
         "scenario": {"name": scenario.name, "bundled": scenario.bundled, "hashes": scenario.hashes()},
+        "cfg": scenario.rules,
         "versions": {"python": platform.python_version(), **packages},
     }
+
+
+def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [f"{key} = {value!r}, not {now[key]!r}" for key, value in then.items() if key in now and value != now[key]]
 
 
 def warn_of_changes(recorded: dict[str, Any], scenario: Scenario) -> None:
@@ -24,3 +30,5 @@ def warn_of_changes(recorded: dict[str, Any], scenario: Scenario) -> None:
         log.warning("trained on ViZDoom %s, and this is %s: scores may move", then, now)
     if recorded["scenario"]["hashes"] != scenario.hashes():
         log.warning("the wads of %s are not those that it was trained on: scores may move", scenario.name)
+    if changed := changes(recorded.get("cfg", {}), scenario.rules):
+        log.warning("%s was trained with %s: scores may move", scenario.name, "; ".join(changed))

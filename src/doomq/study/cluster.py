@@ -1,8 +1,12 @@
 """A study's runs on Ray. Ray schedules and retries; we only carry run folders to the nodes and back."""
 
 import logging
+import os
+import shutil
+import signal
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +22,7 @@ from doomq.study.job import complete, mark_failed
 from doomq.study.parcel import Parcel, pack, unpack
 from doomq.training.plan import memory_needed
 
+log = logging.getLogger("doomq")
 RETRIES = 10
 
 
@@ -47,23 +52,37 @@ def _run(job: Job, keeper: Any, cpus: int) -> None:
         def send_home() -> None:
             ray.get(keeper.check_in.remote(job.name, attempt, pack(path, changing_only=True)))
 
-        complete(job, path, send_home)
+        try:
+            complete(job, path, send_home)
+        except KeyboardInterrupt:
+            # The node is being stopped, and the run's checkpoint is home. Ray retries a task whose process died,
+            # and would take the exception for a cancellation.
+            shutil.rmtree(scratch)
+            os._exit(1)
         send_home()
 
 
 def run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[], None]) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"no Ray cluster answers at {address}: {error}") from None
     try:
+        if signal.getsignal(signal.SIGTERM) != on_sigterm:  # Ray's handler would exit without a word
+            signal.signal(signal.SIGTERM, on_sigterm)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         keeper = ray.remote(Keeper).options(num_cpus=0, scheduling_strategy=here).remote(root.resolve())
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         needs = [_resources(job, nodes) for job in jobs]
+        for need in {str(need): need for need in needs if not _fitting(need, nodes)}.values():
+            wanted = f"{need['num_cpus']} CPU, {need['num_gpus']} GPU and {need['memory'] / 1e9:.1f} GB"
+            log.warning("no node of the cluster has the %s that a run needs; waiting for one to join", wanted)
         task = ray.remote(max_retries=RETRIES, max_calls=1)(_run)
         pending = {
-            task.options(**need).remote(job, keeper, need["num_cpus"]): job
+            task.options(**need).remote(
+                job if need["num_gpus"] else replace(job, device="cpu"), keeper, need["num_cpus"]
+            ): job
             for job, need in zip(jobs, needs, strict=True)
         }
         while pending:
@@ -79,11 +98,13 @@ def run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[],
 
 
 def _resources(job: Job, nodes: list[dict[str, float]]) -> dict[str, Any]:
-    memory = memory_needed(job.blueprint)
-    fitting = [node for node in nodes if node.get("CPU", 0) >= 1 and node.get("memory", 0) >= memory]
-    if not fitting:  # Ray would wait for ever
-        raise InputError(f"no node of the cluster has a CPU and the {memory / 1e9:.1f} GB that {job.name} needs")
-    gpus = int(job.device != "cpu" and any(node.get("GPU", 0) >= 1 for node in fitting))
-    # One core gives the most runs an hour; a GPU needs more to keep it fed.
-    cpus = int(min(4, *(node["CPU"] for node in fitting if node.get("GPU", 0) >= 1))) if gpus else 1
-    return {"num_cpus": cpus, "num_gpus": gpus, "memory": memory}
+    need = {"num_cpus": 1, "num_gpus": int(job.device != "cpu"), "memory": memory_needed(job.blueprint)}
+    if need["num_gpus"] and (fitting := _fitting(need, nodes)):
+        # One core gives the most runs an hour; a GPU needs more to keep it fed.
+        return need | {"num_cpus": int(min(4, *(node["CPU"] for node in fitting)))}
+    return need | {"num_gpus": int(job.device == "cuda")}
+
+
+def _fitting(need: dict[str, Any], nodes: list[dict[str, float]]) -> list[dict[str, float]]:
+    wanted = {"CPU": need["num_cpus"], "GPU": need["num_gpus"], "memory": need["memory"]}
+    return [node for node in nodes if all(node.get(kind, 0) >= amount for kind, amount in wanted.items())]

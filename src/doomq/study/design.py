@@ -1,11 +1,12 @@
 """A study's file, and the runs that it asks for."""
 
 import itertools
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,12 +14,15 @@ from doomq.build import Blueprint
 from doomq.bundled import bundled_scenarios, bundled_studies
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
-from doomq.files import canonical, place, read_toml
+from doomq.files import canonical, place, user_path
 from doomq.recipe.loading import load_recipe, named_recipes
-from doomq.recipe.settings import MAX_TICS, Recipe
+from doomq.recipe.settings import MAX_TICS, Real, Recipe, Whole
+from doomq.recipe.toml import Entries, flattened, read_toml, unique
+from doomq.seeds import EVALUATION
 from doomq.study.naming import run_name
 from doomq.training.plan import plan_run
 
+log = logging.getLogger("doomq")
 MAX_RUNS = 10_000
 
 
@@ -31,14 +35,14 @@ class ExtraTest(_Strict):
 
     scenarios: list[str] = []
     dropout: bool = False
-    tics: int | None = Field(None, ge=1, le=MAX_TICS)
-    epsilon: float | None = Field(None, ge=0, le=1)
+    tics: Whole | None = Field(None, ge=1, le=MAX_TICS)
+    epsilon: Real | None = Field(None, ge=0, le=1)
 
 
 class RateRule(_Strict):
     """learning_rate = rate × (steps per update ÷ those of `ratio`) × 2^k."""
 
-    rate: float = Field(gt=0)
+    rate: Real = Field(gt=0)
     ratio: str = "1:1"
 
 
@@ -46,9 +50,9 @@ class Study(_Strict):
     about: str = ""
     scenarios: list[str] = Field(min_length=1)
     recipes: list[str] = Field(["fast"], min_length=1)
-    seeds: list[int] = Field([0], min_length=1)
+    seeds: list[Annotated[Whole, Field(ge=0, lt=len(EVALUATION))]] = Field([0], min_length=1)
     settings: dict[str, Any] = {}
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, Any] = {}
     cells: list[dict[str, Any]] = []
     rate_follows_ratio: RateRule | None = None
     tests: dict[str, ExtraTest] = {}
@@ -66,7 +70,7 @@ class Job:
 
 
 def find_study(source: str) -> Path:
-    path = bundled_studies().get(canonical(source)) or Path(source).expanduser()
+    path = bundled_studies().get(canonical(source)) or user_path(source)
     if not path.is_file() and not canonical(source).endswith(".toml"):
         raise unknown("study", source, bundled_studies())
     return path
@@ -74,7 +78,7 @@ def find_study(source: str) -> Path:
 
 def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     """An override replaces one of the study's own keys, or else fixes a setting for every run."""
-    table = {canonical(key): value for key, value in read_toml(path).items()}
+    table = unique(read_toml(path).items(), path)
     for key, value in overrides.items():
         if canonical(key) in ("scenarios", "recipes", "seeds"):
             table[canonical(key)] = value if isinstance(value, list) else [value]
@@ -85,21 +89,36 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     except ValidationError as error:
         where, why = error.errors()[0]["loc"], error.errors()[0]["msg"]
         raise InputError(f"{place(path, str(where[0]))}{'.'.join(map(str, where))}: {why}") from None
-    study.settings, study.grid = _canonical(study.settings), _canonical(study.grid)
-    study.cells = [_canonical(cell) for cell in study.cells]
-    for key, value in _canonical(overrides).items():
-        if key in study.grid or any(key in cell for cell in study.cells):
-            study.grid = study.grid | {key: [value]} if key in study.grid else study.grid
-            study.cells = [cell for cell in study.cells if cell.get(key, value) == value]
-        elif key not in Study.model_fields:
-            study.settings[key] = value
+    study.settings, study.grid = flattened(table.get("settings", {}), path), _grid(path, table.get("grid", {}))
+    study.cells = [flattened(cell, path) for cell in table.get("cells", [])]
+    for key in study.settings.keys() & study.grid.keys():
+        log.warning("%s%s is in the grid, so only cells without it take the value in settings", place(path, key), key)
+    for key, value in flattened(overrides, None).items():
+        if key in ("scenarios", "recipes", "seeds"):
+            continue
+        if key in Study.model_fields and key not in Recipe.model_fields:
+            raise InputError(f"--set cannot change {key}; it takes scenarios, recipes, seeds or a setting")
+        study.settings = {name: old for name, old in study.settings.items() if name != key} | {key: value}
+        for point, fixed in [(study.grid, [value]), *((cell, value) for cell in study.cells)]:
+            point.update({key: fixed} if key in point else {})
     return study
+
+
+def _grid(path: Path, written: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """`shaping.HEALTH = [0, 1]` varies that entry, with quotes round the key or without."""
+    grid = flattened(
+        {key: Entries(value) if isinstance(value, dict) else value for key, value in written.items()}, path
+    )
+    for key, values in grid.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"{place(path, key)}the grid has no values for {key}; write them as a list")
+        if len(values) > MAX_RUNS or any(value in values[:index] for index, value in enumerate(values)):
+            raise InputError(f"{place(path, key)}the grid has too many values for {key}, or one of them twice")
+    return grid
 
 
 def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[Job]:
     """Every run of the grid, validated. `only` keeps those with one of the listed values for each key."""
-    for key in (key for key, values in study.grid.items() if not values):
-        raise InputError(f"{place(path, key)}the grid has no values for {key}")
     size = (math.prod(map(len, study.grid.values())) + len(study.cells)) * len(study.seeds)
     if (size := size * len(study.scenarios) * len(study.recipes)) > MAX_RUNS:
         raise InputError(f"{path}: {size:,} runs are over the limit of {MAX_RUNS:,}")
@@ -116,20 +135,22 @@ def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[J
                 raise InputError(f"two scenarios or recipes share a name, so two runs would both be {job.name}")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return _pick(list(jobs.values()), _canonical(only))
+    for name in study.tests.keys() - {name for job in jobs.values() for name in job.tests}:
+        log.warning("%sno run takes the test %s: see its scenarios and dropout", place(path, name), name)
+    return _pick(list(jobs.values()), flattened(only, None))
 
 
 def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], seed: int) -> Job:
     settings = study.settings | point
     if rule := study.rate_follows_ratio:
         k = settings.pop("k", 0)
-        if not isinstance(k, int | float) or not abs(k) <= 64:
+        if type(k) not in (int, float) or not abs(k) <= 64:
             raise InputError(f"k must be a number from -64 to 64, not {k!r}")
         if "learning_rate" in settings:
             raise InputError("learning_rate is set, and so is rate_follows_ratio; vary k instead")
         own, reference = (load_recipe(recipe, scenario.bundled_name, s) for s in (settings, {"ratio": rule.ratio}))
         settings["learning_rate"] = rule.rate * float(reference.updates_per_step / own.updates_per_step) * 2**k
-    blueprint = plan_run(scenario, recipe, settings, seed, "auto")
+    blueprint = plan_run(scenario, recipe, settings)
     resolved = {key: getattr(blueprint.recipe, key) if key in Recipe.model_fields else v for key, v in point.items()}
     cell = {"scenario": scenario.name, "recipe": blueprint.recipe.name, **resolved}
     tests = {
@@ -157,9 +178,5 @@ def _pick(jobs: list[Job], only: Mapping[str, list[Any]]) -> list[Job]:
 
 def _beside(study: Path, name: str, known: Any) -> str:
     """A bundled name as it is; a file's path from the study's folder."""
-    file = study.parent / Path(name).expanduser()
+    file = study.parent / user_path(name)
     return str(file) if canonical(name) not in known and (file.suffix or file.is_file()) else name
-
-
-def _canonical(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {canonical(key): value for key, value in table.items()}

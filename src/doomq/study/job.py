@@ -8,9 +8,12 @@ from typing import NamedTuple
 from doomq.errors import InputError, RunError
 from doomq.evaluation.evaluate import evaluate
 from doomq.store.folder import RunFolder
+from doomq.store.schema import ResumableRun
 from doomq.study.design import Job
+from doomq.training.course import carry_on
 from doomq.training.plan import check_memory
-from doomq.training.train import carry_on, create_run, open_blueprint
+from doomq.training.session import Onlookers
+from doomq.training.stored import create_run, open_run
 
 
 class Standing(NamedTuple):
@@ -23,11 +26,12 @@ def standing(job: Job, folder: RunFolder) -> Standing:
     if not folder.exists():
         return Standing("pending")
     try:
-        info = folder.info()
+        info = folder.info(ResumableRun)
     except InputError as damage:
         return Standing("failed", error=str(damage))
     untested = info["status"] == "finished" and missing_tests(job, info)
-    return Standing("interrupted" if untested else info["status"], info["steps"], info.get("error"))
+    status = "failed" if untested and info.get("error") else "interrupted" if untested else info["status"]
+    return Standing(status, info["steps"], info.get("error"))
 
 
 def is_finished(job: Job, folder: RunFolder) -> bool:
@@ -35,7 +39,9 @@ def is_finished(job: Job, folder: RunFolder) -> bool:
 
 
 def missing_tests(job: Job, info: dict) -> list[str]:
-    return [name for name, options in job.tests.items() if info["tests"].get(name, {}).get("options") != options]
+    return [
+        name for name, options in job.tests.items() if info.get("tests", {}).get(name, {}).get("options") != options
+    ]
 
 
 def prepare(job: Job, folder: RunFolder) -> None:
@@ -50,16 +56,20 @@ def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -
     with folder.locked():
         try:
             if folder.info()["status"] != "finished":
-                blueprint = open_blueprint(folder)
+                blueprint, checkpoint = open_run(folder)
                 check_memory(blueprint)
-                carry_on(folder, blueprint, job.device, visible=False, report=False, on_save=on_save)
+                carry_on(folder, blueprint, checkpoint, job.device, Onlookers(on_save=on_save), report=False)
             for name in missing_tests(job, folder.info()):
+                folder.update_info(error=None)
                 result = evaluate(path, episodes=job.blueprint.recipe.eval_episodes, **job.tests[name])
-                folder.update_info(tests=folder.info()["tests"] | {name: {"options": job.tests[name], **result}})
+                folder.update_info(
+                    tests=folder.info().get("tests", {}) | {name: {"options": job.tests[name], **result}}
+                )
         except (InputError, RunError) as error:
             mark_failed(folder, str(error))
 
 
 def mark_failed(folder: RunFolder, why: str) -> None:
     with contextlib.suppress(InputError, OSError):  # its run.json may be the trouble
-        folder.update_info(status="failed", error=why)
+        # A failed extra test leaves the run's own score standing.
+        folder.update_info(status="finished" if folder.info()["status"] == "finished" else "failed", error=why)

@@ -1,5 +1,6 @@
 """A study's runs on this machine: a fixed number at a time, each a process on cores of its own."""
 
+import logging
 import os
 import pickle
 import signal
@@ -68,6 +69,7 @@ def _release(process: subprocess.Popen) -> None:
 
 
 def _serve() -> None:
+    logging.basicConfig(format="warning: %(message)s")
     job, path = pickle.load(sys.stdin.buffer)
 
     def stop_with_the_study() -> None:

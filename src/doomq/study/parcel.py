@@ -21,7 +21,17 @@ def unpack(parcel: Parcel, path: Path) -> None:
     # In the order that a run writes them, so that a crash in between leaves a folder that resumes.
     for name in sorted(parcel, key=lambda name: (name == "run.json", name != "metrics.jsonl")):
         (path / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path / name, parcel[name])
+        if name.startswith("events.out.") and (path / name).exists():
+            _extend(path / name, parcel[name])
+        else:
+            write_atomically(path / name, parcel[name])
     for file in [*RunFolder(path).checkpoints(), *path.glob("events.out.tfevents.*.doomq")]:
         if file.name not in parcel:
             file.unlink()
+
+
+def _extend(path: Path, content: bytes) -> None:
+    """In place: a live TensorBoard keeps the file open, and would never see one that replaced it."""
+    with path.open("r+b") as file:
+        file.write(content)
+        file.truncate()

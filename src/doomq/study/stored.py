@@ -1,6 +1,5 @@
 """A study's folder: its index, and whether the runs in it are the ones that are asked for."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from doomq.build import build
+from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
-from doomq.files import write_atomically
+from doomq.files import read_json, write_atomically
 from doomq.recipe.loading import validate
 from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
+from doomq.store.provenance import changes
+from doomq.store.schema import ResumableRun
 from doomq.study.design import Job
 
 log = logging.getLogger("doomq")
@@ -23,32 +25,56 @@ def match_folder(root: Path, jobs: Sequence[Job]) -> list[Job]:
     """The jobs as this folder's study runs them. Runs made with other settings are refused."""
     if not is_vacant(root) and not (root / "study.json").exists():
         raise InputError(f"{root} is neither a study nor an empty folder; choose another --out")
-    jobs = _with_earlier_defaults(root, jobs)
-    for job in jobs:
-        folder = RunFolder(root / job.name)
-        if folder.exists() and (stored := _differences(folder, job)):
-            changed = (f"{key} = {then!r}, not {getattr(job.blueprint.recipe, key)!r}" for key, then in stored.items())
-            raise InputError(f"{folder.path} was run with {'; '.join(changed)}; choose another --out")
+    _read_index(root)
+    stored = {job.name: folder for job in jobs if _is_readable(folder := RunFolder(root / job.name))}
+    jobs = _with_earlier_defaults(stored, jobs)
+    for job in (job for job in jobs if job.name in stored):
+        if changed := changes(_differences(stored[job.name], job), job.blueprint.recipe.model_dump()):
+            raise InputError(f"{stored[job.name].path} was run with {'; '.join(changed)}; choose another --out")
+    _check_scenarios(root, jobs)
     return jobs
 
 
 def write_index(root: Path, name: str, about: str, jobs: Sequence[Job]) -> None:
-    file = root / "study.json"
-    try:
-        index = json.loads(file.read_bytes()) if file.exists() else {}
-    except ValueError as error:
-        raise InputError(f"{file} is damaged ({error}); replace its text with {{}}, or choose another --out") from None
+    cells = _read_index(root) | {job.name: job.cell for job in jobs}
+    write_atomically(root / "study.json", json_bytes({"format": FORMAT, "name": name, "about": about, "cells": cells}))
+
+
+def _read_index(root: Path) -> dict[str, Any]:
+    file, remedy = root / "study.json", "replace its text with {}, or choose another --out"
+    index = read_json(file, remedy) if file.exists() else {}
     check_format(file, index.get("format", FORMAT))
-    cells = index.get("cells", {}) | {job.name: job.cell for job in jobs}
-    write_atomically(file, json_bytes({"format": FORMAT, "name": name, "about": about, "cells": cells}))
+    if not isinstance(cells := index.get("cells", {}), dict):
+        raise InputError(f"{file} is damaged (its cells are not an object); {remedy}")
+    return cells
 
 
-def _with_earlier_defaults(root: Path, jobs: Sequence[Job]) -> list[Job]:
+def _is_readable(folder: RunFolder) -> bool:
+    """One that is not will fail by itself, and stop no other."""
+    try:
+        folder.info(ResumableRun), folder.recipe()
+    except InputError:
+        return False
+    return True
+
+
+def _check_scenarios(root: Path, jobs: Sequence[Job]) -> None:
+    """Against every run in the folder, since those that are not asked for now are still in its report."""
+    scenarios = {job.blueprint.scenario.name: job.blueprint.scenario for job in jobs}
+    now = {name: own.rules | own.hashes() for name, own in scenarios.items() if not own.bundled}
+    for folder in filter(_is_readable, map(RunFolder, sorted(root.glob("*")) if now else [])):
+        info = folder.info()
+        if (name := info["scenario"]["name"]) in now:
+            rules = info.get("cfg") or load_scenario(folder.scenario_source(info)).rules
+            if changed := changes(rules | info["scenario"]["hashes"], now[name]):
+                raise InputError(f"{folder.path} was run with {name}.cfg's {'; '.join(changed)}; choose another --out")
+
+
+def _with_earlier_defaults(stored: dict[str, RunFolder], jobs: Sequence[Job]) -> list[Job]:
     """Releases retune named recipes. A study keeps the values that it began with, so its runs stay comparable."""
     kept: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
     for job in jobs:
-        folder = RunFolder(root / job.name)
-        if folder.exists() and folder.info()["versions"]["doomq"] != version("doomq"):
+        if (folder := stored.get(job.name)) and folder.info()["versions"]["doomq"] != version("doomq"):
             kept[_kind(job)] |= _not_chosen(_differences(folder, job), job)
     for (scenario, recipe), settings in kept.items():
         if settings:

@@ -1,6 +1,8 @@
 """Running a study: plan it all, skip what is done, hand out the rest, and leave a report."""
 
 import contextlib
+import functools
+import logging
 import os
 import sys
 import time
@@ -11,8 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from doomq.errors import InputError, RunError
+from doomq.errors import InputError
 from doomq.evaluation.evaluate import watch
+from doomq.files import user_path
 from doomq.interrupts import Interrupted, Interrupts
 from doomq.progress import Progress
 from doomq.recipe.loading import parse_overrides
@@ -22,7 +25,10 @@ from doomq.study.job import is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 from doomq.study.ray_head import private_head
 from doomq.study.stored import match_folder, write_index
-from doomq.training.plan import check_device, check_memory, describe
+from doomq.training.course import at_no_risk, leave_report
+from doomq.training.plan import check_memory, checked_device, describe, warnings_for
+
+log = logging.getLogger("doomq")
 
 
 def sweep(
@@ -35,19 +41,27 @@ def sweep(
     dry_run: bool,
     device: str = "auto",
 ) -> dict[str, Any]:
-    check_device(device)
+    device = checked_device(device)
     if ray_address and jobs_at_once is not None:
         raise InputError("give --jobs or --ray, not both")
     if ray_address and not find_spec("ray"):
         raise InputError("--ray needs doomq's `ray` extra, which is not installed")
+    if ray_address == "auto":
+        ray_address = os.environ.get("RAY_ADDRESS") or ray_address
+    if ray_address and "://" in ray_address:
+        raise InputError(
+            f"{ray_address} is for Ray Client, which cannot carry runs' folders; start the sweep on a node"
+        )
     path = find_study(source)
     study = read_study(path, parse_overrides(overrides))
     only: dict[str, list[Any]] = {}
     for pick in picks:
         ((key, value),) = parse_overrides([pick]).items()
         only.setdefault(key, []).append(value)
-    root = out or Path("studies", slug(path.stem))
+    root = user_path(out) if out else Path("studies", slug(path.stem))
     jobs = [replace(job, device=device) for job in match_folder(root, plan_jobs(path, study, only))]
+    for warning in dict.fromkeys(warning for job in jobs for warning in warnings_for(job.blueprint)):
+        log.warning("%s", warning)
     if dry_run:
         return _listing(root, jobs)
 
@@ -74,8 +88,6 @@ def sweep(
 
 
 def _run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[], None]) -> None:
-    if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or address
     # Ray prints its news of lost nodes, and starts a head of its own for "local".
     with contextlib.redirect_stdout(sys.stderr), private_head() if address == "local" else contextlib.nullcontext():
         from doomq.study.cluster import run_on_ray
@@ -119,12 +131,9 @@ def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Int
 
 
 def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
-    from doomq.report.page import write_report
-
     finished = [(job, folder) for job in jobs if is_finished(job, folder := RunFolder(root / job.name))]
     finished.sort(key=lambda pair: pair[1].info()["eval"]["mean"]["return"])
     for best in {job.cell["scenario"]: folder for job, folder in finished}.values():
         if not best.video.exists():
-            with contextlib.suppress(RunError):  # the results matter more than their illustration
-                watch(best.path, 0, best.video, small=True)
-    write_report([root], root / "report.html")
+            at_no_risk("video", functools.partial(watch, best.path, 0, best.video, small=True))
+    leave_report(RunFolder(root))

@@ -1,19 +1,22 @@
 """A run before it starts: everything resolved and checked, and nothing written."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from doomq import seeds
 from doomq.build import Blueprint, build
+from doomq.env.names import checked
 from doomq.env.scenario import Scenario
+from doomq.env.unused import unused_lines
 from doomq.errors import InputError, unknown
-from doomq.machine import memory_limit
+from doomq.machine import allowed_cores, memory_limit
 from doomq.recipe import schedule
-from doomq.recipe.loading import load_recipe
+from doomq.recipe.loading import Layer, merge, read_layers, validate
 from doomq.recipe.settings import Recipe
+from doomq.recipe.unused import unused_settings
 
 DEVICES = ("auto", "cpu", "cuda")
 MAX_REPLAY_BYTES = 1 << 40
@@ -31,18 +34,49 @@ class CorePlan:
     shares: Sequence[int]  # environments per worker; the workers take the last cores
 
 
-def plan_run(scenario: Scenario, recipe: str | Path, settings: Mapping[str, Any], seed: int, device: str) -> Blueprint:
-    seeds.check(seed)
-    check_device(device)
-    blueprint = build(scenario, load_recipe(recipe, scenario.bundled_name, settings))
-    if blueprint.replay.bytes > MAX_REPLAY_BYTES:
-        raise InputError(f"{_replay_estimate(blueprint)}, over the limit of {MAX_REPLAY_BYTES >> 40} TiB; lower replay")
-    return blueprint
+def plan_run(scenario: Scenario, recipe: str | Path, settings: Mapping[str, Any]) -> Blueprint:
+    """A new run. Some of these refusals are later than runs that are stored, and those still have to open."""
+    merged, origins = merge([*read_layers(recipe, scenario.bundled_name), Layer(settings)])
+    blueprint = build(scenario, validate(merged, origins))
+    _refuse_hopeless(blueprint)
+    chosen = [name for name, layer in origins.items() if layer.chosen]
+    numbers = bool(blueprint.env.view.variables or blueprint.recipe.episode_tic)
+    notes = [*unused_settings(blueprint.recipe, chosen, numbers), *unused_lines(blueprint.env)]
+    if not scenario.own_map:
+        notes.append(f"{scenario.name} has no map of its own, and plays {scenario.map} of {scenario.game_wad.name}")
+    return replace(blueprint, notes=notes, tuned=any(layer.section for layer in origins.values()))
 
 
-def check_device(device: str) -> None:
-    if device not in DEVICES:
-        raise unknown("device", device, DEVICES)
+def _refuse_hopeless(blueprint: Blueprint) -> None:
+    recipe, longest = blueprint.recipe, blueprint.replay.longest_episode
+    checked("game variable", recipe.fixed_point)
+    for wrong, why in [
+        (blueprint.replay.bytes > MAX_REPLAY_BYTES, f"{_replay_estimate(blueprint)}, over the limit of 1 TiB"),
+        (
+            not recipe.padding and longest < recipe.burn_in + recipe.sequence,
+            f"episodes have at most {longest} steps, so with padding=false no burn_in and sequence fit in one",
+        ),
+        (recipe.mirror and recipe.last_action == "index", "mirror needs last_action one_hot or none, not index"),
+        (any(not name.startswith("USER") for name in recipe.fixed_point), "only USER variables can be fixed_point"),
+        (any(ord(letter) < 32 for letter in recipe.name), f"name {recipe.name!r} holds a control character"),
+        (re.search("[\ud800-\udfff]", recipe.name + recipe.about), "name and about must be UTF-8 text"),
+    ]:  # fmt: skip
+        if wrong:
+            raise InputError(why)
+
+
+def warnings_for(blueprint: Blueprint) -> list[str]:
+    recipe = blueprint.recipe
+    if schedule.updates_due(recipe, recipe.steps):
+        return list(blueprint.notes)
+    why = f"learning starts at step {recipe.learning_starts:,}, with ratio {recipe.ratio}"
+    return [*blueprint.notes, f"{recipe.steps:,} steps make no update, so the agent will learn nothing: {why}"]
+
+
+def checked_device(device: Any) -> str:
+    if str(device) not in DEVICES:
+        raise unknown("device", str(device), DEVICES)
+    return str(device)
 
 
 def check_memory(blueprint: Blueprint) -> None:
@@ -54,12 +88,13 @@ def check_memory(blueprint: Blueprint) -> None:
 
 
 def memory_needed(blueprint: Blueprint) -> int:
-    """An estimate for all processes together, with two workers."""
+    """An estimate for all processes together, with a worker on each core."""
     recipe = blueprint.recipe
     weights = 4 * blueprint.architecture.parameters
     activations = 12 * _frames_per_update(recipe) * blueprint.architecture.activations
-    processes = 3 * _PROCESS_BYTES + (recipe.players + 2) * _ENGINE_BYTES
-    return blueprint.replay.bytes + 16 * weights + activations + processes
+    workers = min(len(allowed_cores()), max(recipe.players, recipe.test_episodes, recipe.eval_episodes))
+    processes = (1 + workers) * _PROCESS_BYTES + (recipe.players + workers) * _ENGINE_BYTES
+    return blueprint.replay.bytes + (12 + 2 * workers) * weights + activations + processes
 
 
 def describe(blueprint: Blueprint) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from doomq.workers.workspace import ready
 if TYPE_CHECKING:
     from doomq.training.trainer import Trainer
 
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
+
 
 class Rig(NamedTuple):
     trainer: "Trainer"
@@ -24,8 +26,7 @@ class Rig(NamedTuple):
 @contextlib.contextmanager
 def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
     cores = machine.allowed_cores()
-    # Asking torch for a GPU would mean importing it first, and the workers should start during that import.
-    plan = share_cores(blueprint, cores, on_gpu=device_name != "cpu" and Path("/dev/nvidiactl").exists())
+    plan = share_cores(blueprint, cores, on_gpu=_has_gpu(device_name))
     with Pool(blueprint.env, blueprint.architecture, cores, plan.shares) as pool:
         from doomq.network.device import choose_device, device_name_of, repeatable
         from doomq.training.trainer import Trainer
@@ -43,3 +44,12 @@ def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
             }
             with machine.pinned(plan.learner):
                 yield Rig(trainer, pool, hardware)
+
+
+def _has_gpu(device_name: str) -> bool:
+    """Without a driver there is no need to ask torch, and the workers can start during its import."""
+    if device_name == "cpu" or not NVIDIA_DRIVER.exists():
+        return device_name == "cuda"
+    from doomq.network.device import choose_device
+
+    return choose_device(device_name).type == "cuda"

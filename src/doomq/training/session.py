@@ -1,30 +1,39 @@
 """One stretch of a run, from its last checkpoint to its end or an interruption."""
 
+import json
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from doomq import seeds
 from doomq.build import Blueprint
 from doomq.errors import RunError
-from doomq.evaluation.evaluate import film
-from doomq.evaluation.play import EvaluationOptions, play_episodes
+from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
+from doomq.experience import Episode
 from doomq.interrupts import Interrupted, Interrupts
+from doomq.parts.blame import describe_failure
 from doomq.progress import Progress, clock
 from doomq.recipe import schedule
 from doomq.store.agent_file import save_agent
 from doomq.store.checkpoint import Checkpoint, save_checkpoint
-from doomq.store.folder import RunFolder
+from doomq.store.folder import FORMAT, RunFolder
 from doomq.store.metrics import Metrics
 from doomq.training.rig import Rig
 
 log = logging.getLogger("doomq")
 PROGRESS_ROWS = 200
+Callback = Callable[[dict[str, Any]], Any]
+
+
+class Onlookers(NamedTuple):
+    progress: bool = False
+    callback: Callback | None = None
+    on_save: Callable[[], None] = lambda: None
 
 
 class Session:
@@ -33,28 +42,32 @@ class Session:
         folder: RunFolder,
         blueprint: Blueprint,
         rig: Rig,
-        metrics: Metrics,
         progress: Progress,
         interrupts: Interrupts,
-        on_save: Callable[[], None],
+        onlookers: Onlookers,
     ) -> None:
         self._folder, self._blueprint, self._recipe = folder, blueprint, blueprint.recipe
         self._trainer, self._pool, self._hardware = rig
-        self._metrics, self._progress, self._interrupts, self._on_save = metrics, progress, interrupts, on_save
-        self._seed = folder.info()["seed"]
-        self._options = EvaluationOptions(blueprint.recipe.test_epsilon)
-        self._tested_at = 0
+        self._progress, self._interrupts, self._onlookers = progress, interrupts, onlookers
+        self._info = folder.info()
+        self._tested_at = self._metrics_bytes = 0
         self._recent_returns: deque[float] = deque(maxlen=20)
         self._saved_at = time.monotonic()
+        self._stopped = False  # by the callback
+        self._failure: Exception | None = None  # of the callback
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        if checkpoint.state["hardware"] != self._hardware:
-            then, now = (
-                ", ".join(f"{k} {v}" for k, v in h.items()) for h in (checkpoint.state["hardware"], self._hardware)
-            )
+        state = checkpoint.state
+        if state["hardware"] != self._hardware:
+            then, now = (", ".join(f"{k} {v}" for k, v in h.items()) for h in (state["hardware"], self._hardware))
             log.warning("the run was on (%s) and carries on with (%s): it will differ from an unbroken one", then, now)
         self._trainer.restore(checkpoint)
-        self._tested_at = checkpoint.state["tested_at"]
+        self._tested_at, self._metrics_bytes = state["tested_at"], state["metrics_bytes"]
+        self._stopped = (
+            state.get("stopped", False)
+            and state["recipe"]["steps"] == self._recipe.steps
+            and self._info["status"] != "finished"
+        )
         if self._trainer.tally.steps < self._recipe.steps:
             self._trainer.redraw(
                 lambda done, total: self._progress.show(
@@ -65,31 +78,48 @@ class Session:
 
     def train(self) -> None:
         trainer, recipe = self._trainer, self._recipe
-        self._folder.update_info(hardware=self._hardware)
-        try:
-            self._test_if_due()
-            while (before := trainer.tally.steps) < recipe.steps:
-                for episode in trainer.play_round():
-                    self._metrics.write({"kind": "episode", "steps": trainer.tally.steps, **episode})
-                    self._recent_returns.append(episode["return"])
-                self._log_progress(before)
+        self._folder.update_info(
+            status="running", error=None, scaled=recipe.scaled, hardware=self._hardware, format=FORMAT
+        )
+        self._folder.write_recipe(recipe)
+        with Metrics(self._folder, self._metrics_bytes) as self._metrics:
+            try:
                 self._test_if_due()
-                self._interrupts.check()
-                if time.monotonic() - self._saved_at >= recipe.checkpoint_seconds:
+                while (before := trainer.tally.steps) < recipe.steps and not self._stopped and not self._failure:
+                    self._interrupts.check()
+                    if time.monotonic() - self._saved_at >= recipe.checkpoint_seconds and before:
+                        self._save()
+                    for episode in trainer.play_round():
+                        self._log({"kind": "episode", "steps": trainer.tally.steps, **episode})
+                        self._recent_returns.append(episode["return"])
+                    self._log_progress(before)
+                    self._test_if_due()
+            except Interrupted:
+                if trainer.tally.steps:
                     self._save()
-        except Interrupted:
+                raise
             self._save()
-            raise
-        self._save()
+        if self._failure:
+            why = describe_failure("callback", self._failure)
+            raise RunError(f"{why}; the run is saved at step {trainer.tally.steps:,}") from self._failure
 
-    def finish(self, with_video: bool) -> None:
-        recipe, weights = self._recipe, self._trainer.weights()
-        self._progress.say(f"scoring the final weights on {recipe.eval_episodes} fresh episodes")
-        episodes = seeds.evaluation(0, recipe.eval_episodes)
-        result = play_episodes(self._pool, weights, episodes, self._options, self._interrupts.check)
-        if with_video:
-            film(self._pool, weights, 0, self._options, self._folder.video, small=True)
-        self._folder.update_info(status="finished", eval=result)
+    def finish(self) -> None:
+        self._progress.say(f"scoring the final weights on {self._recipe.eval_episodes} fresh episodes")
+        result = summarise(self._play(seeds.evaluation(0, self._recipe.eval_episodes)))
+        scaled = self._trainer.tally.steps < self._recipe.full_steps
+        self._folder.update_info(status="finished", eval=result, scaled=scaled)
+
+    def _play(self, episode_seeds: range) -> list[Episode]:
+        options = EvaluationOptions(self._recipe.test_epsilon)
+        return play_episodes(self._pool, self._trainer.weights(), episode_seeds, options, self._interrupts.check)
+
+    def _log(self, row: dict[str, Any]) -> None:
+        self._metrics.write(row)
+        if self._onlookers.callback and not self._failure:
+            try:
+                self._stopped |= bool(self._onlookers.callback(json.loads(json.dumps(row))))
+            except Exception as error:  # held until the round is whole and saved
+                self._failure = error
 
     def _clocks(self) -> dict[str, Any]:
         tally = self._trainer.tally
@@ -99,7 +129,8 @@ class Session:
         recipe, tally = self._recipe, self._trainer.tally
         if tally.steps * PROGRESS_ROWS // recipe.steps > before * PROGRESS_ROWS // recipe.steps:
             schedules = {"epsilon": schedule.epsilon(recipe, before), "rate": schedule.learning_rate(recipe, before)}
-            self._metrics.write({"kind": "progress", **self._clocks(), "loss": tally.loss, **schedules})
+            further = {"losses": dict(tally.losses)} if tally.losses else {}
+            self._log({"kind": "progress", **self._clocks(), "loss": tally.loss, **further, **schedules})
         speed = tally.steps / tally.seconds
         score = f"{fmean(self._recent_returns):.4g}" if self._recent_returns else "-"
         left = clock((recipe.steps - tally.steps) / speed)
@@ -111,23 +142,27 @@ class Session:
         epoch = schedule.epoch_at(recipe, steps)
         if not recipe.test_episodes or steps == self._tested_at or steps != schedule.epoch_end(recipe, epoch):
             return
-        episodes = seeds.periodic_test(self._seed, epoch, recipe.test_episodes)
-        weights = self._trainer.weights()
-        result = play_episodes(self._pool, weights, episodes, self._options, self._interrupts.check)
-        self._metrics.write({"kind": "test", **self._clocks(), **result, "episodes": len(episodes)})
+        if episodes := self._play(seeds.periodic_test(self._info["seed"], epoch, recipe.test_episodes)):
+            result = summarise(episodes)
+            self._log({"kind": "test", **self._clocks(), **result, "episodes": len(episodes)})
+            self._progress.say(
+                f"test at step {steps:,}: return {result['mean']['return']:.4g} over {len(episodes)} episodes"
+            )
         self._tested_at = steps
-        self._progress.say(
-            f"test at step {steps:,}: return {result['mean']['return']:.4g} over {len(episodes)} episodes"
-        )
 
     def _save(self) -> None:
         state, parts = self._trainer.export()
-        steps = self._trainer.tally.steps
+        folder, steps = self._folder, self._trainer.tally.steps
         if not all(np.isfinite(array).all() for array in parts["network"].values()):
             raise RunError(f"the weights are no longer finite at step {steps:,}; try a lower learning_rate")
-        state |= {"hardware": self._hardware, "tested_at": self._tested_at, "metrics_bytes": self._metrics.sync()}
-        save_checkpoint(self._folder, steps, Checkpoint(state, parts))
-        save_agent(self._folder, self._blueprint, parts["network"], steps)
-        self._folder.update_info(**self._clocks())
-        self._on_save()
+        state |= {"id": self._info.get("id"), "recipe": self._recipe.model_dump(), "hardware": self._hardware}
+        state |= {"tested_at": self._tested_at, "stopped": self._stopped, "metrics_bytes": self._metrics.sync()}
+        save_checkpoint(folder, steps, Checkpoint(state, parts))
+        if folder.info().get("eval") and steps != folder.info()["steps"]:
+            # A finished run's score and film stand for as long as its agent does.
+            folder.update_info(eval=None, tests={})
+            folder.video.unlink(missing_ok=True)
+        save_agent(folder, self._blueprint, parts["network"], steps)
+        folder.update_info(**self._clocks())
+        self._onlookers.on_save()
         self._saved_at = time.monotonic()

@@ -1,27 +1,30 @@
 """Starting and resuming runs."""
 
-import contextlib
-import math
-import shlex
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from doomq.build import Blueprint, build
+from doomq import seeds
+from doomq.arguments import real, whole
+from doomq.build import Blueprint
 from doomq.env.scenario import load_scenario
-from doomq.errors import InputError, RunError
-from doomq.interrupts import Interrupted, Interrupts
-from doomq.progress import Progress
+from doomq.errors import InputError
+from doomq.evaluation.evaluate import pool_for
+from doomq.files import canonical, user_path
 from doomq.recipe.loading import validate
-from doomq.store.checkpoint import load_checkpoint
-from doomq.store.folder import FORMAT, RunFolder, check_vacant, claim_folder
-from doomq.store.metrics import Metrics
-from doomq.store.provenance import provenance, warn_of_changes
-from doomq.training.plan import check_device, check_memory, plan_run
+from doomq.store.agent_file import open_agent, save_agent
+from doomq.store.checkpoint import DamagedFile, read_arrays
+from doomq.store.folder import RunFolder, check_vacant, claim_folder
+from doomq.store.schema import ResumableRun
+from doomq.training.course import carry_on, illustrate
+from doomq.training.plan import check_memory, checked_device, plan_run
 from doomq.training.rig import rig_up
-from doomq.training.session import Session
+from doomq.training.session import Callback, Onlookers
+from doomq.training.stored import create_run, open_run
 
+log = logging.getLogger("doomq")
 PROBE_SECONDS = 3
 
 
@@ -51,126 +54,94 @@ def train(
     out: str | Path | None = None,
     progress: bool = True,
     report: bool = True,
+    callback: Callback | None = None,
 ) -> Run:
-    """Train an agent. `settings` override the recipe's; `report` leaves a video and a page in the run's folder."""
-    blueprint = prepare(scenario, recipe, settings or {}, steps, minutes, seed, device)
-    path = None if out is None else Path(out).expanduser()
+    """Train an agent. `settings` override the recipe's; `report` leaves a video and a page in the run's folder.
+
+    `callback` gets each row of metrics.jsonl, and stops the run by returning something true.
+    """
+    seed, device, onlookers = seeds.checked(seed), checked_device(device), _onlookers(progress, callback)
+    blueprint = prepare(scenario, recipe, settings or {}, steps, minutes)
+    path = None if out is None else user_path(out)
     if path:
-        check_vacant(path)
+        check_vacant(path, blueprint.recipe)
     _check_machine(blueprint, device)
     if minutes:
         blueprint = _with_steps(blueprint, _steps_in(minutes, blueprint, device))
     folder = claim_folder(path, f"{blueprint.scenario.name}-{blueprint.recipe.name}-seed{seed}")
     with folder.locked():
-        check_vacant(folder.path)
+        check_vacant(folder.path, blueprint.recipe)
         create_run(folder, blueprint, seed, device)
-        return carry_on(folder, blueprint, device, progress, report)
+        carry_on(folder, blueprint, None, device, onlookers, report)
+        return _result(folder)
 
 
 def resume(
-    run: str | Path, *, steps: int | None = None, device: str | None = None, progress: bool = True, report: bool = True
+    run: str | Path,
+    *,
+    steps: int | None = None,
+    device: str | None = None,
+    progress: bool = True,
+    report: bool = True,
+    callback: Callback | None = None,
 ) -> Run:
     """Carry on from a run's last checkpoint. `steps` sets a new total; a finished run otherwise just reports."""
-    folder = RunFolder(Path(run).expanduser())
-    folder.info()  # refuses what is not a run before a lock file is made there
+    folder, onlookers = RunFolder(user_path(run)), _onlookers(progress, callback)
+    steps = None if steps is None else whole("steps", steps, 1, 10**10)
+    # A run that asked for a GPU carries on without one. This also refuses what is not a run, before it gets a lock.
+    usual = "cpu" if folder.info(ResumableRun)["device"] == "cpu" else "auto"
+    device = checked_device(device or usual)
     with folder.locked():
-        info, recipe = folder.info(), folder.recipe()
+        info = folder.info()
         if steps is not None and steps < info["steps"]:
             raise InputError(f"steps is the run's total, and this run has already taken {info['steps']:,}")
-        if info["status"] == "finished" and steps in (None, recipe.steps):
-            return _result(folder)
-        blueprint = open_blueprint(folder)
-        # A run that asked for a GPU carries on without one.
-        device = device or ("cpu" if info["device"] == "cpu" else "auto")
-        check_device(device)
-        _check_machine(blueprint, device)
-        return carry_on(folder, blueprint if steps is None else _with_steps(blueprint, steps), device, progress, report)
+        if info["status"] == "finished" and info.get("eval") and steps in (None, info["steps"]):
+            _restore_files(folder, report)
+        else:
+            blueprint, checkpoint = open_run(folder)
+            _check_machine(blueprint, device)
+            carry_on(
+                folder, _with_steps(blueprint, steps or blueprint.recipe.steps), checkpoint, device, onlookers, report
+            )
+        return _result(folder)
 
 
 def prepare(
-    scenario: str | Path,
-    recipe: str | Path,
-    settings: Mapping[str, Any],
-    steps: int | None,
-    minutes: float | None,
-    seed: int,
-    device: str,
+    scenario: str | Path, recipe: str | Path, settings: Mapping[str, Any], steps: int | None, minutes: float | None
 ) -> Blueprint:
+    if not isinstance(settings, Mapping):
+        raise InputError(f"settings must be a dict, not {settings!r}")
     if steps is not None and minutes is not None:
         raise InputError("give steps or minutes, not both")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise InputError(f"minutes must be above 0, not {minutes}")
-    length = {} if steps is None else {"steps": steps}
-    return plan_run(load_scenario(scenario), recipe, {**settings, **length}, seed, device)
+    if minutes is not None and not real("minutes", minutes, 0, 10**7):
+        raise InputError("minutes must be above 0")
+    if steps is not None or minutes is not None:
+        for key in (key for key in settings if canonical(str(key)) == "steps" and settings[key] != steps):
+            log.warning("the setting steps = %s gives way to the run's own steps or minutes", settings[key])
+        settings = {key: value for key, value in settings.items() if canonical(str(key)) != "steps"}
+    return plan_run(load_scenario(scenario), recipe, {**settings, **({} if steps is None else {"steps": steps})})
 
 
-def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) -> None:
-    if not blueprint.scenario.bundled:
-        blueprint.scenario.copy_to(folder.scenario_copy)
-    folder.write_recipe(blueprint.recipe)
-    identity = {"format": FORMAT, "seed": seed, "device": device, **provenance(blueprint.scenario)}
-    folder.write_info({**identity, "status": "pending", "steps": 0, "updates": 0, "seconds": 0.0, "tests": {}})
+def _onlookers(progress: bool, callback: Callback | None) -> Onlookers:
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function, not {callback!r}")
+    return Onlookers(progress, callback)
 
 
-def open_blueprint(folder: RunFolder) -> Blueprint:
-    scenario = load_scenario(folder.scenario_source(folder.info()))
-    warn_of_changes(folder.info(), scenario)
-    return build(scenario, folder.recipe())
-
-
-def carry_on(
-    folder: RunFolder,
-    blueprint: Blueprint,
-    device: str,
-    visible: bool,
-    report: bool,
-    on_save: Callable[[], None] = lambda: None,
-) -> Run:
-    """Take a locked run from where it stands to its end."""
-    checkpoint = load_checkpoint(folder)
-    if checkpoint and (taken := checkpoint.state["tally"]["steps"]) > blueprint.recipe.steps:
-        raise InputError(f"steps is the run's total, and this run has already taken {taken:,}")
-    advice = f"carry on with: doomq resume {shlex.quote(str(folder.path))}"
+def _restore_files(folder: RunFolder, report: bool) -> None:
+    """Make again whatever a finished run lacks of its agent, video and report."""
     try:
-        with Interrupts() as interrupts, Progress(visible) as progress:
-            folder.update_info(status="running", error=None, eval=None, tests={}, scaled=blueprint.recipe.scaled)
-            folder.write_recipe(blueprint.recipe)
-            folder.update_info(format=FORMAT)  # only now does the recipe have this format's settings
-            progress.say(_headline(folder, blueprint, checkpoint.state["tally"]["steps"] if checkpoint else 0))
-            with (
-                rig_up(blueprint, folder.info()["seed"], device) as rig,
-                Metrics(folder, checkpoint.state["metrics_bytes"] if checkpoint else 0) as metrics,
-            ):
-                session = Session(folder, blueprint, rig, metrics, progress, interrupts, on_save)
-                if checkpoint:
-                    session.restore(checkpoint)
-                session.train()
-                session.finish(with_video=report)
-    except Interrupted as stop:
-        folder.update_info(status="interrupted")
-        raise Interrupted(stop.number, f"stopped and saved; {advice}") from None
-    except (RunError, OSError) as error:
-        why = (
-            str(error) if isinstance(error, RunError) else f"cannot write to {folder.path}: {error.strerror}; {advice}"
-        )
-        with contextlib.suppress(OSError):  # the disk may be full
-            folder.update_info(status="failed", error=why)
-        raise RunError(why) from error
-    if report:
-        from doomq.report.page import write_report
-
-        write_report([folder.path], folder.path / "report.html")
-    return _result(folder)
-
-
-def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
-    recipe = blueprint.recipe
-    notes = [f"from step {taken:,} to {recipe.steps:,}"]
-    if recipe.scaled:
-        notes.append(f"scaled down from {recipe.full_steps:,}")
-    if not blueprint.scenario.time_limit:
-        notes.append(f"episodes limited to {blueprint.env.time_limit:,} tics")
-    return f"training {recipe.name} on {blueprint.scenario.name} {', '.join(notes)}, in {folder.path}"
+        weights = read_arrays(folder.agent)[1]
+    except DamagedFile:
+        blueprint, checkpoint = open_run(folder)
+        if not checkpoint or checkpoint.state["tally"]["steps"] != folder.info()["steps"]:
+            folder.update_info(status="interrupted")
+            raise InputError(f"{folder.path} has lost its last weights; resume it again to train them anew") from None
+        save_agent(folder, blueprint, weights := checkpoint.parts["network"], folder.info()["steps"])
+    if report and not (folder.video.exists() and folder.report.exists()):
+        stored = open_agent(folder.path)
+        with pool_for(stored) as pool:
+            illustrate(folder, stored.recipe, pool, weights)
 
 
 def _result(folder: RunFolder) -> Run:
@@ -187,7 +158,7 @@ def _check_machine(blueprint: Blueprint, device: str) -> None:
 
 
 def _with_steps(blueprint: Blueprint, steps: int) -> Blueprint:
-    return build(blueprint.scenario, validate(blueprint.recipe.model_dump() | {"steps": steps}))
+    return replace(blueprint, recipe=validate(blueprint.recipe.model_dump() | {"steps": steps}))
 
 
 def _steps_in(minutes: float, blueprint: Blueprint, device: str) -> int:

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
 LOSS_SMOOTHING = 0.99
+PATIENCE = 3000  # steps before a run that cannot learn says so
 
 
 @dataclass
@@ -38,7 +39,13 @@ class Tally:
     steps: int = 0
     seconds: float = 0.0
     loss: float | None = None  # moving average over updates
+    losses: dict[str, float] = field(default_factory=dict)  # the same of each further loss
     warned_of_support: bool = False
+    unpaid: bool = False  # no step has had a reward yet, and no warning has said so
+
+
+def _smoothed(average: float | None, loss: float) -> float:
+    return loss if average is None else LOSS_SMOOTHING * average + (1 - LOSS_SMOOTHING) * loss
 
 
 class Trainer:
@@ -49,7 +56,7 @@ class Trainer:
         self.learner = Learner(network, blueprint.learner, device)
         self._collectors = Collectors(pool.collectors, shares, network)
         self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
-        self.tally = Tally()
+        self.tally = Tally(unpaid=True)
         self.time_spent: dict[str, float] = defaultdict(float)
         self._env_states = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
         self._returns = ReturnRange()
@@ -72,6 +79,7 @@ class Trainer:
                 self.replay.add(env, rollout.steps)
         tally.steps += count
         self._follow_returns()
+        self._follow_pay(rollouts)
         if tally.steps == epoch_end:
             losses += self._learn()
             if recipe.target == "epoch":
@@ -145,7 +153,15 @@ class Trainer:
         """The losses are left unread, since a GPU may still be working on them."""
         recipe, tally, learner = self.recipe, self.tally, self.learner
         due = schedule.updates_due(recipe, tally.steps)
-        if learner.updates >= due or not self.replay.can_sample():
+        if learner.updates >= due:
+            return []
+        if not self.replay.can_sample():
+            if (
+                not recipe.padding
+                and not learner.updates
+                and tally.steps >= min(recipe.steps, PATIENCE + recipe.learning_starts)
+            ):
+                raise RunError("no episode has been as long as burn_in and sequence together; set padding=true")
             return []
         started = time.perf_counter()
         rate, exponent = schedule.learning_rate(recipe, tally.steps), schedule.importance_exponent(recipe, tally.steps)
@@ -154,7 +170,7 @@ class Trainer:
         while learner.updates < due:
             batch = self.replay.sample(rng, exponent)
             result = learner.update(batch, rate, int(rng.integers(2**63)))
-            losses.append(result.losses[0])
+            losses.append(result.losses)
             if recipe.prioritized:
                 self.replay.set_priorities(batch.anchors, result.errors.nan_to_num(0, 0).cpu().numpy())
         self.time_spent["learning"] += time.perf_counter() - started
@@ -162,10 +178,22 @@ class Trainer:
 
     def _follow_losses(self, losses: list[torch.Tensor]) -> None:
         tally = self.tally
-        for loss in torch.stack(losses).tolist() if losses else []:
-            tally.loss = loss if tally.loss is None else LOSS_SMOOTHING * tally.loss + (1 - LOSS_SMOOTHING) * loss
+        for own, *further in torch.stack(losses).tolist() if losses else []:
+            tally.loss = _smoothed(tally.loss, own)
+            for name, loss in zip(list(self.learner.losses)[1:], further, strict=True):
+                tally.losses[name] = _smoothed(tally.losses.get(name), loss)
         if not math.isfinite(tally.loss or 0.0):
             raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
+
+    def _follow_pay(self, rollouts: list[Rollout]) -> None:
+        tally = self.tally
+        tally.unpaid = tally.unpaid and not any(rollout.steps.records["reward"].any() for rollout in rollouts)
+        if tally.unpaid and tally.steps >= min(PATIENCE, self.recipe.steps):
+            tally.unpaid = False
+            log.warning(
+                "nothing has paid a reward in %s steps, so there is nothing to learn from; try shaping",
+                f"{tally.steps:,}",
+            )
 
     def _follow_returns(self) -> None:
         recipe, seen = self.recipe, self._returns

@@ -33,19 +33,23 @@ class _Recorder:
         self._rows: list[tuple] = []
         self._episodes: list[Episode] = []
         self._lost = 0
+        # A generator of its own, so that its steps do not depend on which others share its worker.
+        self.rng = np.random.default_rng([chunk.seed, seeds.Stream.ACTING, chunk.steps_done, assignment.env])
+        self._random_actions = random_actions(assignment.steps, env.spec, chunk.epsilon, self.rng)
         if (env.seed, env.actions) != (self._seed(), assignment.state.actions):
-            env.reset(self._seed(), assignment.state.actions)
+            self._reset(assignment.state.actions)
         env.stake = assignment.state.stake
+
+    def random_action(self) -> np.ndarray:
+        taken = len(self._random_actions) - self.steps_left
+        return self._random_actions[taken - taken % self._chunk.config.epsilon_hold]
 
     def step(self, frame: np.ndarray, action: Action, memory: np.ndarray) -> None:
         env, seen = self.env, self._seen(frame)
         try:
             reward = env.step(action)
         except EpisodeLost as lost:
-            self._lost += 1
-            if self._lost >= MAX_LOST_IN_A_ROW:
-                raise
-            log.warning("%s; dropping it", lost)
+            self._drop(lost)
             self._record(seen)
             return self._next_episode()
         self._record(seen, reward, action, acted=True, terminal=env.terminal)
@@ -68,7 +72,22 @@ class _Recorder:
     def _next_episode(self) -> None:
         self._episode += 1
         self.memory = np.zeros_like(self.memory)
-        self.env.reset(self._seed())
+        self._reset([])
+
+    def _reset(self, actions: list[Action]) -> None:
+        try:
+            self.env.reset(self._seed(), actions)
+        except EpisodeLost as lost:
+            if actions:  # its earlier steps are stored, and the replay cannot mark a break after them
+                raise
+            self._drop(lost)
+            self._next_episode()
+
+    def _drop(self, lost: EpisodeLost) -> None:
+        self._lost += 1
+        if self._lost >= MAX_LOST_IN_A_ROW:
+            raise lost
+        log.warning("%s; dropping it", lost)
 
     def _seen(self, frame: np.ndarray) -> tuple:
         """Keeps the frame, and gives the fields of its record that are known before acting."""
@@ -91,22 +110,18 @@ def collect(
     """
     architecture, config, spec = workspace.architecture, chunk.config, workspace.architecture.spec
     policy = workspace.policy.load(weights) if weights else None
-    rng = np.random.default_rng(seeds.derive(chunk.seed, seeds.Stream.ACTING, chunk.steps_done, assignments[0].env))
-    mode = StochasticMode(rng, dropout=True, noise=True)
     recorders = [_Recorder(env, architecture, own, chunk) for env, own in zip(workspace.envs, assignments, strict=True)]
     for turn in itertools.count():
-        places = [place for place, recorder in enumerate(recorders) if recorder.steps_left]
-        if not (playing := [recorders[place] for place in places]):
+        if not (playing := [recorder for recorder in recorders if recorder.steps_left]):
             break
         memory = np.array([recorder.memory for recorder in playing])
         seen = policy_input(architecture, [recorder.env.observer for recorder in playing], memory)
+        mode = StochasticMode([recorder.rng for recorder in playing], dropout=True, noise=True)
         values, memory = policy(seen, mode) if policy else workspace.ask_trainer(Question(turn, seen))
         if config.exploration == "boltzmann":
-            chosen = boltzmann(values, spec, config.temperature, rng)
+            chosen = boltzmann(values, spec, config.temperature, mode.generator)
         else:
-            if turn % config.epsilon_hold == 0:
-                held = random_actions(len(recorders), spec, chunk.epsilon, rng)
-            chosen = greedy(values, spec, unless=held[places])
+            chosen = greedy(values, spec, unless=np.array([recorder.random_action() for recorder in playing]))
         actions = as_actions(chosen)
         for recorder, action in zip(playing, actions, strict=True):
             recorder.env.press(action)

@@ -31,10 +31,13 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Worker:
-    def __init__(self, game: tuple[EnvConfig, Architecture], envs: int, core: int, start_cores: Sequence[int]) -> None:
+    def __init__(
+        self, game: tuple[EnvConfig, Architecture], envs: int, core: int, start_cores: Sequence[int], warned: set[str]
+    ) -> None:
         self._setup, self._start_cores = (*game, envs, core), start_cores
         self._weights: tuple | None = None
         self._deaths = 0  # over the current job
+        self._warned = warned
         self._start()
 
     def fileno(self) -> int:
@@ -61,12 +64,13 @@ class Worker:
             except ConnectionError:
                 self._deaths += 1
                 continue
-            for warning in warnings:
+            for warning in (warning for warning in warnings if warning not in self._warned):
+                self._warned.add(warning)
                 log.warning("%s", warning)
             if isinstance(result, RunError):
                 raise result
             return result
-        raise RunError(f"a worker process died {ATTEMPTS} times over the same job; is memory short?")
+        raise RunError(f"a worker process died {ATTEMPTS} times over the same job: {self._last_words()}")
 
     def close(self) -> None:
         assert self._process.stdin
@@ -77,26 +81,35 @@ class Worker:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._stderr.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _last_words(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._stderr.seek(max(0, os.fstat(self._stderr.fileno()).st_size - 4096))
+        lines = self._stderr.read().decode(errors="replace").strip().splitlines()
+        return lines[-1] if lines else "it was killed; is memory short?"
 
     def _start(self) -> None:
         # Engines read and write files in their current folder, so they get an empty one.
         self._scratch = tempfile.mkdtemp(prefix="doomq-")
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
         with theirs, pinned(self._start_cores):
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "doomq.workers.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "doomq.workers.worker", str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=self._stderr,
                 cwd=self._scratch,
                 env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         self._channel = Channel(ours)
-        self._channel.send(self._setup)
+        self.tell(self._setup)
 
     def _replace(self) -> None:
         log.warning("a worker process died; starting another")
@@ -115,9 +128,10 @@ class Pool:
         self, env: EnvConfig, architecture: Architecture, cores: Sequence[int], shares: Sequence[int] = ()
     ) -> None:
         self._game, self._cores = (env, architecture), cores
+        self._warned: set[str] = set()
         self._idle_cores = list(cores[: len(cores) - len(shares)])
         self.collectors = [
-            Worker(self._game, envs, core, cores)
+            Worker(self._game, envs, core, cores, self._warned)
             for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
         ]
         self._workers = list(self.collectors)
@@ -139,7 +153,7 @@ class Pool:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.
         while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
-            self._workers.append(Worker(self._game, 0, self._idle_cores.pop(), self._cores))
+            self._workers.append(Worker(self._game, 0, self._idle_cores.pop(), self._cores, self._warned))
         if weights is not None:
             self.ask_all(self._workers, load, weights)
         waiting = list(enumerate(requests))[::-1]

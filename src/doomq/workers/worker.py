@@ -74,6 +74,8 @@ def main() -> None:
         connection = socket.socket(fileno=int(sys.argv[1]))
         connection.set_inheritable(False)
         serve(Channel(connection))
+    except BaseException:
+        traceback.print_exc()  # the pool reads it
     finally:
         lifeline.leave(scratch)
 

@@ -22,7 +22,7 @@ class Workspace:
     @cached_property
     def spare(self) -> Env:
         """An engine apart from the training ones, so that evaluations never disturb them. Its reward is unshaped."""
-        return Env(replace(self.config, terms=(), variables_read=()))
+        return Env(replace(self.config, terms=(), shaped=()))
 
     @cached_property
     def policy(self) -> Policy:

@@ -1,0 +1,45 @@
+"""The lines of a cfg that will have no effect."""
+
+from collections.abc import Iterator
+
+from doomq.env.cfg import assignments
+from doomq.env.env import EnvConfig
+
+_BUFFERS = {
+    "audio_buffer_enabled": "sound",
+    "depth_buffer_enabled": "the depth buffer",
+    "labels_buffer_enabled": "labels",
+    "automap_buffer_enabled": "the automap",
+    "notifications_buffer_enabled": "notifications",
+    "objects_info_enabled": "the list of objects",
+    "sectors_info_enabled": "the list of sectors",
+}
+_OFF = ("minimal_hud", "crosshair", "decals", "particles", "messages", "all_frames")
+
+
+def unused_lines(config: EnvConfig) -> Iterator[str]:
+    scenario, view = config.scenario, config.view
+    written = assignments(scenario.text)
+
+    def differs(key: str, used: object) -> bool:
+        value = written.get(key.replace("_", ""))
+        return value is not None and {"1": "true", "0": "false"}.get(value, value) != str(used).lower()
+
+    if withheld := [what for key, what in _BUFFERS.items() if differs(key, False)]:
+        yield f"{scenario.name} turns on {', '.join(withheld)}, which the agent will not get"
+    used = {
+        "screen_resolution": f"res_{view.resolution}",
+        "screen_format": "gray8" if view.grey else "rgb24",
+        "render_hud": view.hud,
+        "render_weapon": view.weapon,
+        "render_screen_flashes": view.flashes,
+        "render_effects_sprites": True,
+        "render_corpses": True,
+        **{f"render_{name}": False for name in _OFF},
+        **dict.fromkeys(["window_visible", "sound_enabled", "console_enabled"], False),
+        "mode": "player",
+        "seed": None,
+        "ticrate": 35,
+    }
+    if not scenario.bundled and (keys := [key for key, value in used.items() if differs(key, value)]):
+        yield f"{scenario.name}.cfg: {', '.join(keys)} will not be used; the recipe and doomq set these"

@@ -1,0 +1,32 @@
+"""The settings that other settings leave without effect."""
+
+from collections.abc import Collection, Iterator
+
+from doomq.recipe.settings import Recipe
+
+
+def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) -> Iterator[str]:
+    """A sentence for each of the `chosen` ones. `has_numbers` is whether a variable or the tic is an input."""
+    r, boltzmann = recipe, recipe.exploration == "boltzmann"
+    shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
+    for names, unused, why in [
+        ("atoms support", r.head == "scalar", "head is scalar"),
+        ("activation", not r.dense, "dense is 0"),
+        ("octaves raw_inputs", not has_numbers, "no variable is an input"),
+        ("double_q", r.target == "none" and r.double_q, "target is none"),
+        ("target_period", r.target != "periodic", f"target is {r.target}"),
+        ("target_rate", r.target != "soft", f"target is {r.target}"),
+        ("trace span_episodes", r.sequence == 1 and (r.trace or r.span_episodes), "sequence is 1"),
+        ("priority_exponent importance_exponent", not r.prioritized, "prioritized is false"),
+        ("temperature", not boltzmann, "exploration is epsilon"),
+        ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
+        ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),
+        ("epsilon_from epsilon_until epsilon_by_epoch", r.epsilon_start == r.epsilon_end, "epsilon is constant"),
+        ("hints", r.hints and not r.scenario_reward, "hints follow the scenario's reward, and scenario_reward is 0"),
+        ("fixed_point", not any(name.startswith("USER") for name in shaped), "no USER variable is shaped"),
+    ]:
+        yield from (f"{name} has no effect, because {why}" for name in names.split() if unused and name in chosen)
+    if "epsilon_hold" in chosen and r.epsilon_hold > r.chunk and not boltzmann:
+        yield f"epsilon_hold is cut to the chunk's {r.chunk} steps"
+    if "epochs" in chosen and r.epochs > r.steps:
+        yield f"epochs is cut to the run's {r.steps} steps"

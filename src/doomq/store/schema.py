@@ -1,0 +1,98 @@
+"""The fields that readers rely on in a run's JSON, so that a damaged file gets a message and not a traceback."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+
+class _Evaluation(_Shape):
+    episodes: list
+    mean: dict[str, float]
+    std: dict[str, float]
+
+    def model_post_init(self, _: Any) -> None:
+        if missing := {"return", "kills", "mean_health"} - (self.mean.keys() & self.std.keys()):
+            raise ValueError(f"it lacks {min(missing)}")
+
+
+class _ExtraTest(_Evaluation):
+    options: dict
+
+
+class _Named(_Shape):
+    name: str
+
+
+class _Scenario(_Named):
+    bundled: bool
+    hashes: dict[str, str]
+
+
+class _Versions(_Shape):
+    doomq: str
+    vizdoom: str
+
+
+class AnyRun(_Shape):
+    format: int
+    seed: int
+    scenario: _Named
+    status: str
+    steps: int
+    updates: int
+    seconds: float
+    eval: _Evaluation | None = None
+    tests: dict[str, _ExtraTest] = {}
+    hardware: dict = {}
+
+
+class ResumableRun(AnyRun):
+    scenario: _Scenario
+    device: str
+    versions: _Versions
+    cfg: dict = {}
+
+
+class _Episode(_Shape):
+    steps: int
+
+
+class _Progress(_Episode):
+    updates: int
+    seconds: float
+    loss: float | None
+
+
+class _Test(_Episode):
+    seconds: float
+    mean: dict[str, float]
+
+
+_ROWS: dict[str, type[BaseModel]] = {"episode": _Episode, "progress": _Progress, "test": _Test}
+
+
+def problem(shape: type[BaseModel], content: dict[str, Any]) -> str | None:
+    try:
+        shape.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+    return None
+
+
+def metrics_row(line: bytes) -> dict[str, Any]:
+    row = json.loads(line)
+    if not isinstance(row, dict) or not isinstance(row.get("kind"), str):
+        raise ValueError("it has no kind")
+    if why := problem(_ROWS.get(row["kind"], _Episode), row):
+        raise ValueError(why)
+    measures = {"episode": (row, ["return"]), "test": (row.get("mean"), ["return", "kills", "mean_health"])}
+    numbers, needed = measures.get(row["kind"], ({}, []))
+    for name in (name for name in needed if not isinstance(numbers.get(name), int | float)):  # type: ignore[union-attr]
+        raise ValueError(f"it has no {name}")
+    return row

@@ -1,0 +1,71 @@
+"""Making a run's folder, and opening one again. Opening checks everything and writes nothing."""
+
+import hashlib
+import json
+import logging
+import shutil
+from typing import Any
+
+from doomq.build import Blueprint, build
+from doomq.env.scenario import load_scenario
+from doomq.errors import InputError
+from doomq.store.checkpoint import Checkpoint, DamagedFile, load_checkpoint, read_arrays
+from doomq.store.folder import FORMAT, RunFolder
+from doomq.store.provenance import changes, provenance, warn_of_changes
+from doomq.store.schema import ResumableRun
+
+log = logging.getLogger("doomq")
+# What may be edited in a stored recipe, because nothing in a checkpoint depends on it.
+_EDITABLE = (
+    "name", "about", "learning_rate", "gradient_norm", "precision", "exploration", "temperature", "epsilon_", "test_",
+    "eval_", "checkpoint_seconds", "engine_deadline",
+)  # fmt: skip
+
+
+def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) -> None:
+    """Its run.json comes last: until then, the folder is not a run."""
+    shutil.rmtree(folder.scenario_copy, ignore_errors=True)
+    if not blueprint.scenario.bundled:
+        blueprint.scenario.copy_to(folder.scenario_copy)
+    folder.write_recipe(blueprint.recipe)
+    info = {"format": FORMAT, "seed": seed, "device": device, **provenance(blueprint.scenario)}
+    info["id"] = hashlib.sha256(json.dumps([info, blueprint.recipe.model_dump()]).encode()).hexdigest()[:16]
+    folder.write_info({**info, "status": "pending", "steps": 0, "updates": 0, "seconds": 0.0, "tests": {}})
+
+
+def open_run(folder: RunFolder) -> tuple[Blueprint, Checkpoint | None]:
+    info, recipe = folder.info(ResumableRun), folder.recipe()
+    source = folder.scenario_source(info)
+    scenario = load_scenario(source)
+    if not scenario.bundled and (changed := changes(info.get("cfg", {}), scenario.rules)):
+        raise InputError(f"{source} was edited: the run has {'; '.join(changed)}; change it back")
+    warn_of_changes(info, scenario)
+    checkpoint = load_checkpoint(folder)
+    if checkpoint:
+        _check_recipe(folder, _trained_with(folder, checkpoint), recipe.model_dump())
+        _check_metrics(folder, checkpoint.state["metrics_bytes"])
+    return build(scenario, recipe), checkpoint
+
+
+def _trained_with(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:
+    """Before format 3, only the agent's file has the recipe."""
+    try:
+        return checkpoint.state.get("recipe") or read_arrays(folder.agent)[0].get("recipe", {})
+    except DamagedFile:
+        return {}
+
+
+def _check_recipe(folder: RunFolder, then: dict[str, Any], now: dict[str, Any]) -> None:
+    changed = [change for change in changes(then, now) if not change.startswith("steps ")]
+    if fixed := [change for change in changed if not change.startswith(_EDITABLE)]:
+        raise InputError(f"{folder.path / 'recipe.toml'} was edited: the run has {'; '.join(fixed)}; change it back")
+    if changed:
+        log.warning("recipe.toml was edited, and the run carries on with it; so far it had %s", "; ".join(changed))
+
+
+def _check_metrics(folder: RunFolder, length: int) -> None:
+    if not folder.metrics.exists():
+        return log.warning("%s is gone, so the run's curves start here", folder.metrics)
+    folder.read_metrics(length)
+    if folder.metrics.stat().st_size < length:
+        raise InputError(f"{folder.metrics} is damaged (it has lost rows); remove it to go on without its curves")
