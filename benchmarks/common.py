@@ -21,12 +21,7 @@ def doomq_json(*arguments):
 
 
 def this_machine():
-    return {"cpu": machine.processor(), "cores": len(machine.allowed_cores()), "torch": version("torch")}
-
-
-def recorded(name):
-    file = RESULTS / f"{name}.json"
-    return json.loads(file.read_text()) if file.exists() else None
+    return {"cpu": machine.processor(model=True), "cores": len(machine.allowed_cores()), "torch": version("torch")}
 
 
 def record(name, result):

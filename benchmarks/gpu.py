@@ -30,8 +30,8 @@ def update_seconds(name, scenario, precision):
 
 
 def training_speed(name, scenario):
-    rules = plan_run(load_scenario(scenario), name, {})
-    return training(rules, machine.allowed_cores(), "cuda", SECONDS)["steps/s"]
+    blueprint = plan_run(load_scenario(scenario), name, {})
+    return training(blueprint, machine.allowed_cores(), "cuda", SECONDS)["steps/s"]
 
 
 if __name__ == "__main__":

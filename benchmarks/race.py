@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import doomq_json, flags, record, recorded, this_machine
+from common import doomq_json, flags, record
 
 HERE = Path(__file__).resolve().parent
 GOALS = {"defend_the_center": ("kills", 16.72), "health_gathering_supreme": ("mean_health", 42)}
@@ -38,10 +38,10 @@ def doomq_race(goal, lengths):
     raise SystemExit("doomq did not arrive; give longer --lengths")
 
 
-def peer_race(python, script, goal):
+def peer_race(python, script, goal, limit):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "_vizdoom").mkdir()  # engines that start together race to make it
-        command = [python, HERE / "peers" / script, json.dumps(goal)]
+        command = [python, HERE / "peers" / script, json.dumps(goal | {"limit": limit})]
         environment = os.environ | {"PYTHONPATH": str(HERE.parent / "src")}
         with subprocess.Popen(command, cwd=scratch, env=environment, start_new_session=True) as peer:
             try:
@@ -49,7 +49,7 @@ def peer_race(python, script, goal):
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(peer.pid, signal.SIGKILL)  # Sample Factory can leave engines behind
-        return json.loads(Path(scratch, "result.json").read_text())
+        return {"limit": limit, **json.loads(Path(scratch, "result.json").read_text())}
 
 
 if __name__ == "__main__":
@@ -60,22 +60,14 @@ if __name__ == "__main__":
     parser.add_argument("--limit", type=int, default=900, help="seconds of training for each seed of a peer")
     parser.add_argument("--sample-factory-limit", type=int, help="its own limit; a peer trains on after arriving")
     parser.add_argument("--every", type=int, default=10, help="seconds between a peer's snapshots")
-    parser.add_argument("--keep-peers", action="store_true", help="run doomq alone, against the recorded peers")
     options = parser.parse_args()
     measure, target = GOALS[options.scenario]
     goal = {"scenario": options.scenario, "measure": measure, "target": target, "episodes": EPISODES, "seeds": SEEDS}
-    goal |= {"limit": options.limit, "every": options.every}
-    earlier = recorded(f"race-{options.scenario}")
-    if options.keep_peers and not (earlier and earlier["machine"] == this_machine()):
-        parser.error(f"--keep-peers needs a race on {options.scenario} that was recorded on {this_machine()}")
+    goal["every"] = options.every
     ours = doomq_race(goal, options.lengths)
-    if options.keep_peers:
-        goal, peers = earlier["goal"], earlier["peers"]
-    else:
-        peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal)}
-        if options.sample_factory:
-            limit = options.sample_factory_limit or options.limit
-            peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal | {"limit": limit})
+    peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", goal, options.limit)}
+    if options.sample_factory:
+        limit = options.sample_factory_limit or options.limit
+        peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", goal, limit)
     sooner = min(peer["seconds"] for peer in peers.values()) / ours["seconds"]
-    result = {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner, "one run": not options.keep_peers}
-    record(f"race-{options.scenario}", result)
+    record(f"race-{options.scenario}", {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner})

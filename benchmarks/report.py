@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import DOOMQ, record
 
-from doomq.evaluation.evaluate import MEASURES, summarise
+from doomq.evaluation.play import MEASURES, summarise
 from doomq.store.folder import RunFolder
 from doomq.study.design import find_study, plan_jobs, read_study
 from doomq.study.job import prepare
@@ -27,7 +27,7 @@ def made_up_run(job, folder, rng):
             {"steps": at, "updates": at, "seconds": at / 50} for at in range(steps // count, steps + 1, steps // count)
         ]
 
-    recipe, steps = job.rules.recipe, job.rules.recipe.steps
+    recipe, steps = job.blueprint.recipe, job.blueprint.recipe.steps
     rows = [{"kind": "episode", "steps": at, **episode()} for at in range(1, steps, STEPS_PER_EPISODE)]
     rows += [
         {"kind": "progress", **at, "loss": rng.random(), "epsilon": 0.1, "rate": 1e-4} for at in clocks(PROGRESS_ROWS)

@@ -32,8 +32,8 @@ def start_up():
             return time.perf_counter() - started
 
 
-def training(rules, cores, device="cpu", duration=SECONDS):
-    with machine.pinned(cores), rig_up(rules, 0, device) as (trainer, _, _):
+def training(blueprint, cores, device="cpu", duration=SECONDS):
+    with machine.pinned(cores), rig_up(blueprint, 0, device) as (trainer, _, _):
         while trainer.learner.updates < 10:
             trainer.play_round()
         trainer.time_spent.clear()
@@ -44,7 +44,7 @@ def training(rules, cores, device="cpu", duration=SECONDS):
         return {"steps/s": steps / seconds, **{part: spent / seconds for part, spent in trainer.time_spent.items()}}
 
 
-def bare_engines(rules):
+def bare_engines(blueprint):
     """Steps per second on one core with the recipe's engines taking turns, random buttons and no network."""
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -52,13 +52,13 @@ def bare_engines(rules):
         machine.pinned(machine.allowed_cores()[:1]),
     ):
         machine.never_preempt_on_wake()
-        games = [Env(rules).engine.game for _ in range(rules.recipe.players)]
+        games = [Env(blueprint.env).engine.game for _ in range(blueprint.recipe.players)]
         started = time.perf_counter()
         for game in games * 300:
             if game.is_episode_finished():
                 game.new_episode()
             game.get_state()
-            game.make_action(random.choice(rules.layout.actions), rules.recipe.frame_skip)
+            game.make_action(random.choice(blueprint.architecture.spec.choices), blueprint.recipe.frame_skip)
         speed = 300 * len(games) / (time.perf_counter() - started)
         for game in games:
             game.close()
@@ -66,11 +66,11 @@ def bare_engines(rules):
 
 
 if __name__ == "__main__":
-    rules, cores = plan_run(load_scenario(SCENARIO), "fast", {}), machine.allowed_cores()
+    blueprint, cores = plan_run(load_scenario(SCENARIO), "fast", {}), machine.allowed_cores()
     result = {
         "start-up seconds": start_up(),
-        "one core": training(rules, cores[:1]),
-        "all cores": training(rules, cores),
+        "one core": training(blueprint, cores[:1]),
+        "all cores": training(blueprint, cores),
     }
     result["speed-up"] = result["all cores"]["steps/s"] / result["one core"]["steps/s"]
-    record("speed", result | {"bare engines' steps/s on one core": bare_engines(rules)})
+    record("speed", result | {"bare engines' steps/s on one core": bare_engines(blueprint)})

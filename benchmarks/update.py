@@ -11,7 +11,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from doomq import machine
-from doomq.env.observations import fold_patches
 from doomq.env.scenario import load_scenario
 from doomq.experience import Batch
 from doomq.learning.distributions import project
@@ -28,9 +27,9 @@ REPEATS = 5
 class Plain(nn.Module):
     """The same weights in stock layers: channels first, nn.LSTM, every frame through autograd."""
 
-    def __init__(self, network):
+    def __init__(self, network, recipe):
         super().__init__()
-        self.net, self.recipe = copy.deepcopy(network), network.recipe
+        self.net, self.recipe = copy.deepcopy(network), recipe
         if memory := self.net.memory:
             self.lstm, self.net.memory = nn.LSTM(memory.input.in_features, self.recipe.memory), None
             order = torch.arange(4 * self.recipe.memory).view(4, -1)[[0, 1, 3, 2]].flatten()
@@ -51,7 +50,7 @@ class Plain(nn.Module):
         else:
             _, state = self.lstm(x[:start])
             x, _ = self.lstm(x[start:], [part.detach() for part in state])
-        outputs = F.linear(x, net.advantage.weight, net.advantage.bias).unflatten(2, (net.actions, net.atoms))
+        outputs = F.linear(x, net.advantage.weight, net.advantage.bias).unflatten(2, (-1, net.architecture.atoms))
         if net.value:
             outputs = (
                 outputs - outputs.mean(2, keepdim=True) + F.linear(x, net.value.weight, net.value.bias)[:, :, None]
@@ -61,7 +60,7 @@ class Plain(nn.Module):
 
 def plain_loss(online, target, pictures, batch, dropout):
     recipe, support = online.recipe, online.net.support
-    inputs, rewards, actions = (torch.from_numpy(x) for x in (batch.inputs, batch.rewards, batch.actions))
+    inputs, rewards, actions = (torch.from_numpy(x) for x in (batch.inputs, batch.rewards, batch.actions[..., 0]))
     times, rows = torch.arange(recipe.sequence)[:, None], torch.arange(recipe.batch)
     if recipe.head == "scalar":
         with torch.no_grad():
@@ -78,33 +77,38 @@ def plain_loss(online, target, pictures, batch, dropout):
     return -(targets * taken.log_softmax(2)).sum(2).mean()
 
 
-def random_batch(recipe, layout):
+def random_batch(recipe, architecture):
     rng, trained = np.random.default_rng(0), (recipe.sequence, recipe.batch)
     shape = (recipe.burn_in + recipe.sequence + 1, recipe.batch)
     pictures = rng.integers(256, size=(*shape, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
-    frames = np.array([fold_patches(picture, recipe.patch) for picture in pictures.reshape(-1, *pictures.shape[3:])])
     continues = np.ones(trained, bool)
     continues[-1] = False
     batch = Batch(
-        frames=frames.reshape(*shape, recipe.frame_stack, *recipe.frame_shape),
-        inputs=rng.random((*shape, recipe.frame_stack * layout.inputs), np.float32),
+        frames=architecture.fold(pictures),
+        inputs=rng.random((*shape, recipe.frame_stack * len(architecture.spec.inputs)), np.float32),
         first=np.zeros(shape, bool),
         state=np.zeros((recipe.batch, 2 * recipe.memory), np.float32),
-        actions=rng.integers(len(layout.actions), size=trained),
+        actions=rng.integers(architecture.spec.sizes, size=(*trained, 1)),
         rewards=rng.random(trained, np.float32),
         terminal=np.zeros(trained, bool),
         continues=continues,
         weights=np.ones(trained, np.float32),
+        labels=np.zeros((*trained, 0), np.float32),
         anchors=np.zeros((2, recipe.batch)),
     )
     return batch, torch.from_numpy(pictures).permute(0, 1, 2, 5, 3, 4).flatten(2, 3).contiguous()
 
 
 def build(name, scenario, device="cpu", **settings):
-    rules = plan_run(load_scenario(scenario), name, settings)
-    network = build_network(rules.recipe, rules.layout)
-    online, target = Plain(network), Plain(network)
-    return Learner(network, torch.device(device)), online, target, *random_batch(rules.recipe, rules.layout)
+    blueprint = plan_run(load_scenario(scenario), name, settings)
+    network = build_network(blueprint.architecture)
+    online, target = Plain(network, blueprint.recipe), Plain(network, blueprint.recipe)
+    return (
+        Learner(network, blueprint.learner, torch.device(device)),
+        online,
+        target,
+        *random_batch(blueprint.recipe, blueprint.architecture),
+    )
 
 
 def seconds(update):
@@ -145,7 +149,7 @@ def gradient_error(name, scenario, precision, device="cpu"):
     """The largest relative error over the convolutions and heads, without dropout, whose masks differ."""
     learner, online, target, batch, pictures = build(name, scenario, device, dropout=0, precision=precision)
     plain_loss(online, target, pictures, batch, 0).backward()
-    ours = dict(zip(dict(learner.network.named_parameters()), learner.lesson(batch, 0).gradients, strict=True))
+    ours = dict(zip(dict(learner.network.named_parameters()), learner.differentiate(batch, 0).gradients, strict=True))
     return max(((ours[n].cpu() - p.grad).norm() / p.grad.norm()).item() for n, p in online.net.named_parameters())
 
 

@@ -38,6 +38,42 @@ living_reward = -2
 available_buttons = { MOVE_LEFT MOVE_RIGHT ATTACK }
 """
 
+# A user's file, whose layers draw random numbers, keep statistics, and are unknown to the fast acting path.
+IDEA = """import torch
+from torch import nn
+
+import widths
+
+
+class Encoder(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        first = nn.Conv2d(shape[0], widths.FILTERS, 4, 4)
+        self.layers = nn.Sequential(first, nn.BatchNorm2d(widths.FILTERS), nn.GELU(), nn.Dropout(0.2))
+
+    def forward(self, pictures):
+        return self.layers(pictures).flatten(1)
+
+
+class Guess(nn.Module):
+    labels = ["POSITION_Y"]
+
+    def __init__(self, features):
+        super().__init__()
+        self.head = nn.Linear(features, 1)
+
+    def forward(self, batch, features):
+        return (self.head(features + torch.randn_like(features))[..., 0] - batch.labels["POSITION_Y"] / 99).square()
+
+
+class Restless:
+    steps = 0
+
+    def __call__(self, step):
+        self.steps += 1
+        return step.reward - self.steps + step.after["AMMO2"]
+"""
+
 
 def write_study(folder, settings=None, **keys):
     file = folder / "my study.toml"

@@ -9,7 +9,7 @@ from unittest import mock
 
 import psutil
 import pytest
-from helpers import CLEAN_CFG, DOOMQ, doomq_json, outcome, wait_until, write_study
+from helpers import CLEAN_CFG, DOOMQ, IDEA, doomq_json, outcome, wait_until, write_study
 
 from doomq.store.folder import RunFolder
 from doomq.study.design import plan_jobs, read_study
@@ -101,7 +101,11 @@ def test_events_come_home_into_the_file_that_tensorboard_has_open(tmp_path):
 
 
 def test_runs_finish_once_when_a_worker_is_stopped_and_a_node_is_lost(cluster, cfg, tmp_path):
-    settings, out = {"steps": 3000, "checkpoint_seconds": 0.2}, tmp_path / "out"
+    settings, out = (
+        {"steps": 3000, "checkpoint_seconds": 0.2, "losses": "idea.py:Guess", "reward": "idea.py:Restless"},
+        tmp_path / "out",
+    )
+    cfg(IDEA, "idea.py"), cfg("", "widths.py")
     study = write_study(cfg(CLEAN_CFG).parent, settings, scenarios=["mine.cfg"], seeds=[0, 1])
     with sweeping(study, cluster, out) as driver:
         doomed = cluster.add_node(**NODE)

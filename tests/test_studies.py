@@ -22,6 +22,24 @@ def test_the_bundled_studies_are_the_papers_grids():
     assert [rates["4:1", 0], rates["1:4", 1], rates["1:32", -3]] == pytest.approx([1.25e-5, 4e-4, 2e-4])
 
 
+@pytest.mark.parametrize(
+    "study", sorted(Path(__file__).parent.parent.glob("benchmarks/studies/*.toml")), ids=lambda path: path.stem
+)
+def test_the_benchmarks_studies_keep_the_settings_that_their_tables_were_measured_with(study):
+    measured = {
+        "akimov-reduced": {"steps": 315_000, "picture": "80x40", "batch": 16},
+        "fast-ratio": {
+            "steps": 100_000,
+            "dense": 192,
+            "batch": 16,
+            "death_reward": -2,
+            "frame_skip": 6,
+            "discount": 0.95,
+        },
+    }.get(study.stem, {})
+    assert (runs := dry(study)) and all(run["settings"].items() >= measured.items() for run in runs)
+
+
 def test_the_command_line_scales_a_study_and_picks_cells():
     runs = dry("aitchison", ["steps=5000", "seeds=[7]"], ["ratio=1:4", "ratio=1:16", "k=1"])
     assert [(run["seed"], run["updates"], run["scaled"]) for run in runs] == [(7, 1000, True), (7, 250, True)]

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import torch
-from course import Doom, race, rules_of, training_seeds
+from course import Doom, blueprint_of, race, training_seeds
 from sample_factory.algo.runners.runner import AlgoObserver
 from sample_factory.algo.utils.rl_utils import prepare_and_normalize_obs
 from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
@@ -60,14 +60,14 @@ class Deadline(AlgoObserver):
 
 
 def make_environment(scenario, cfg, env_config, render_mode=None):
-    environment = Timed(rules_of(scenario), training_seeds(cfg.seed, env_config.env_id if env_config else 0))
+    environment = Timed(blueprint_of(scenario), training_seeds(cfg.seed, env_config.env_id if env_config else 0))
     environment.mark = Path(cfg.train_dir, cfg.experiment, "started")
     return environment
 
 
 def train(scenario, seed, limit, every):
-    folder, rules = Path(f"seed{seed}").resolve(), rules_of(scenario)
-    own = {"env": scenario, "seed": seed, "gamma": rules.recipe.discount, "save_milestones_sec": every}
+    folder, blueprint = Path(f"seed{seed}").resolve(), blueprint_of(scenario)
+    own = {"env": scenario, "seed": seed, "gamma": blueprint.recipe.discount, "save_milestones_sec": every}
     own |= {"train_dir": folder.parent, "experiment": folder.name}
     flags = [f"--{key}={value}" for key, value in (SETTINGS | own).items()]
     cfg, launched = parse_full_cfg(parse_sf_args(flags)[0], flags), time.time()
@@ -78,7 +78,7 @@ def train(scenario, seed, limit, every):
     runner.run()
     started = (folder / "started").stat().st_mtime
 
-    spaces = Doom(rules, None)
+    spaces = Doom(blueprint, None)
     network = create_actor_critic(cfg, spaces.observation_space, spaces.action_space).eval()
     spaces.close()
 

@@ -1,4 +1,4 @@
-"""What the peers share: an environment on doomq's own Env, and the search for their time to a score.
+"""What the peers share: an environment on doomq's own, and the search for their time to a score.
 
 They get the `fast` recipe's engine settings, band of the screen, inputs, actions, training reward and discount.
 """
@@ -6,7 +6,6 @@ They get the `fast` recipe's engine settings, band of the screen, inputs, action
 import itertools
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -21,10 +20,8 @@ from doomq.training.plan import plan_run
 PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers' networks need at least 36 rows
 
 
-def rules_of(scenario):
-    rules = plan_run(load_scenario(scenario), "fast", {})
-    plain = {"picture": "{}x{}".format(*PICTURE), "convolutions": [[1, 1, 1]]}  # frames without folded patches
-    return replace(rules, recipe=rules.recipe.model_copy(update=plain))
+def blueprint_of(scenario):
+    return plan_run(load_scenario(scenario), "fast", {"picture": "{}x{}".format(*PICTURE)})
 
 
 def training_seeds(seed, player):
@@ -32,22 +29,22 @@ def training_seeds(seed, player):
 
 
 class Doom(gymnasium.Env):
-    def __init__(self, rules, episode_seeds):
-        self.player, self.episode_seeds = Env(rules), episode_seeds
-        self.action_space = gymnasium.spaces.Discrete(len(rules.layout.actions))
+    def __init__(self, blueprint, episode_seeds):
+        self.player, self.episode_seeds = Env(blueprint.env), episode_seeds
+        self.action_space = gymnasium.spaces.Discrete(len(self.player.spec.choices))
         screen = gymnasium.spaces.Box(0, 255, (3, *PICTURE[::-1]), np.uint8)
-        inputs = gymnasium.spaces.Box(-np.inf, np.inf, (rules.layout.inputs,))
+        inputs = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.player.spec.inputs),))
         self.observation_space = gymnasium.spaces.Dict({"obs": screen, "inputs": inputs})
 
     def observe(self):
-        return {"obs": self.player.senses.frames[-1].transpose(2, 0, 1), "inputs": self.player.senses.inputs[-1]}
+        return {"obs": self.player.observer.pictures[-1].transpose(2, 0, 1), "inputs": self.player.observer.inputs[-1]}
 
     def reset(self, seed=None, options=None):
-        self.player.begin(next(self.episode_seeds))
+        self.player.reset(next(self.episode_seeds))
         return self.observe(), {}
 
     def step(self, action):
-        reward = self.player.step(int(action))
+        reward = self.player.step((int(action),))
         return self.observe(), reward, self.player.terminal, self.player.over and not self.player.terminal, {}
 
     def close(self):
@@ -77,7 +74,7 @@ def race(train):
     goal, tried, arrivals = json.loads(sys.argv[1]), [], []
     for seed in goal["seeds"]:
         start_up, snapshots = train(goal["scenario"], seed, goal["limit"], goal["every"])
-        environment = Doom(rules_of(goal["scenario"]), None)
+        environment = Doom(blueprint_of(goal["scenario"]), None)
         for seconds, steps, policy in snapshots:
             mean, episodes = score(environment, policy, goal)
             tried.append({"seed": seed, "steps": steps, "seconds": seconds, "score": mean, "episodes": episodes})

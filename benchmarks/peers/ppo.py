@@ -3,7 +3,7 @@
 import copy
 import time
 
-from course import Doom, race, rules_of, training_seeds
+from course import Doom, blueprint_of, race, training_seeds
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
@@ -31,9 +31,11 @@ class Snapshots(BaseCallback):
 
 
 def train(scenario, seed, limit, every):
-    started, rules = time.perf_counter(), rules_of(scenario)
-    environments = DummyVecEnv([lambda n=n: Doom(rules, training_seeds(seed, n)) for n in range(ENVIRONMENTS)])
-    model = PPO("MultiInputPolicy", environments, n_steps=ROLLOUT, gamma=rules.recipe.discount, seed=seed, device="cpu")
+    started, blueprint = time.perf_counter(), blueprint_of(scenario)
+    environments = DummyVecEnv([lambda n=n: Doom(blueprint, training_seeds(seed, n)) for n in range(ENVIRONMENTS)])
+    model = PPO(
+        "MultiInputPolicy", environments, n_steps=ROLLOUT, gamma=blueprint.recipe.discount, seed=seed, device="cpu"
+    )
     snapshots = Snapshots(limit, every)
     model.learn(10**9, snapshots)
     environments.close()

@@ -8,16 +8,18 @@ from doomq.errors import WINDOWS, InputError, RunError
 
 if TYPE_CHECKING:
     from doomq.evaluation.evaluate import evaluate, load
+    from doomq.gymnasium_env import make_env
     from doomq.policy.agent import Agent
     from doomq.training.train import Run, resume, train
 
-__all__ = ["Agent", "InputError", "Run", "RunError", "evaluate", "load", "resume", "train"]
+__all__ = ["Agent", "InputError", "Run", "RunError", "evaluate", "load", "make_env", "resume", "train"]
 
 # Imported on first use, so that `doomq --help` does not wait for torch.
 _HOMES = {
     "Agent": "policy.agent",
     "evaluate": "evaluation.evaluate",
     "load": "evaluation.evaluate",
+    "make_env": "gymnasium_env",
     "Run": "training.train",
     "resume": "training.train",
     "train": "training.train",

@@ -1,9 +1,10 @@
 """From a recipe to its parts. Only here are the flat settings handed out, so each part knows its own alone."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, TypeVar
 
 from doomq.env import rewards
 from doomq.env.actions import action_groups
@@ -12,9 +13,11 @@ from doomq.env.names import POSITIONAL, checked
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
 from doomq.errors import InputError
-from doomq.experience import record_type
+from doomq.experience import Weights, record_type
 from doomq.learning.config import LearnerConfig
 from doomq.network.architecture import Architecture, Convolution
+from doomq.parts.code import NO_CODE, Code
+from doomq.parts.part import Part, PartError
 from doomq.recipe.settings import MAX_TICS, Recipe
 from doomq.replay.ring import ReplayConfig
 from doomq.spec import Spec
@@ -22,6 +25,13 @@ from doomq.workers.messages import CollectorConfig
 
 DEFAULT_TIME_LIMIT = 4200
 Config = TypeVar("Config")
+
+
+class WarmStart(NamedTuple):
+    source: str
+    weights: Weights
+    taken: list[str]  # layers
+    fresh: list[str]
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class Blueprint:
     collector: CollectorConfig
     replay: ReplayConfig
     learner: LearnerConfig
+    code: Code
+    start: WarmStart | None = None
     notes: Sequence[str] = ()  # on what was asked for and will have no effect
     tuned: bool | None = None  # whether the recipe has a section for this scenario; a stored run does not say
 
@@ -42,20 +54,28 @@ class Blueprint:
         return self.env.scenario
 
 
-def build(scenario: Scenario, recipe: Recipe) -> Blueprint:
+def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint:
+    """It runs the code of any parts that the recipe names."""
+    losses = tuple(Part("loss", reference, code) for reference in recipe.losses)
+    terms = [Part("reward", reference, code) for reference in recipe.reward]
+    with _as_bad_input():
+        labels = [name for loss in losses for name in getattr(loss.load(), "labels", ())]
+        for term in terms:
+            term.make()
     declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
     variables = declared if recipe.variables == "declared" else recipe.variables
     view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
+    view = replace(view, labels=checked("game variable", labels))
     shaped = checked("game variable", [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints])
-    env = build_env(recipe, scenario, view, terms=reward_terms(recipe), shaped=shaped)
-    architecture = build_architecture(recipe, view.spec)
+    env = build_env(recipe, scenario, view, terms=[*reward_terms(recipe), *terms], shaped=shaped)
+    architecture = build_architecture(recipe, view.spec, code)
     record = record_type(view.spec, 2 * recipe.memory * recipe.stored_state)
     replay = _fill(
         ReplayConfig, recipe, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
         capacity=recipe.replay, longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
     )  # fmt: skip
     collector = _fill(CollectorConfig, recipe, record=record)
-    return Blueprint(recipe, env, architecture, collector, replay, _fill(LearnerConfig, recipe))
+    return Blueprint(recipe, env, architecture, collector, replay, _fill(LearnerConfig, recipe, losses=losses), code)
 
 
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
@@ -71,10 +91,16 @@ def build_env(recipe: Recipe, scenario: Scenario, view: View, tics: int | None =
     return _fill(EnvConfig, recipe, scenario=scenario, view=view, time_limit=limit, horizon=horizon, **reward)
 
 
-def build_architecture(recipe: Recipe, spec: Spec) -> Architecture:
+def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:
     convolutions = tuple(Convolution(*layer) for layer in recipe.convolutions)
     atoms = 1 if recipe.head == "scalar" else recipe.atoms
-    architecture = _fill(Architecture, recipe, spec=spec, convolutions=convolutions, atoms=atoms)
+    architecture = _fill(Architecture, recipe, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None)
+    if recipe.encoder:
+        from doomq.network.plugged import measure  # and with it torch
+
+        with _as_bad_input():
+            encoder = measure(Part("encoder", recipe.encoder, code), architecture.picture_shape)
+        return replace(architecture, encoder=encoder, convolutions=(), pixels="unit")
     if min(architecture.feature_maps[-1]) < 1:
         raise InputError(f"picture {recipe.picture} is too small for these convolutions")
     if recipe.pixels == "whitened" and architecture.patch > 16:
@@ -93,6 +119,15 @@ def reward_terms(recipe: Recipe) -> list[rewards.Term]:
         *(rewards.Change(name, 0, weight) for name, weight in recipe.shaping_fall.items()),
         *([] if recipe.reward_ceiling == "none" else [rewards.Ceiling(recipe.reward_ceiling)]),
     ]
+
+
+@contextlib.contextmanager
+def _as_bad_input() -> Iterator[None]:
+    """A part that fails before a run has begun is a fault in the request."""
+    try:
+        yield
+    except PartError as error:
+        raise InputError(str(error)) from error.__cause__
 
 
 def _fill(config: type[Config], recipe: Recipe, **given: Any) -> Config:

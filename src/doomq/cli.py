@@ -31,13 +31,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would run, and write nothing.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a stored run's own Python code run.")]
 Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
 
 
 @app.command()
 def train(
     scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or the path of a .cfg.")],
-    recipe: Annotated[str, typer.Option(help="A recipe's name, or the path of a .toml.")] = "fast",
+    recipe: Annotated[
+        str | None, typer.Option(help="A recipe's name, or the path of a .toml; by default fast.")
+    ] = None,
+    init: Annotated[str | None, typer.Option(metavar="AGENT", help="Start from this run or shipped agent.")] = None,
     overrides: Overrides = None,
     steps: Steps = None,
     minutes: Annotated[float | None, typer.Option(help="Choose the steps to take about this long.")] = None,
@@ -45,6 +49,7 @@ def train(
     device: Device = "auto",
     out: Annotated[Path | None, typer.Option(help="The run's folder; by default a new one under runs/.")] = None,
     report: Annotated[bool, typer.Option(help="Leave a video and a report in the folder.")] = True,
+    trust_code: TrustCode = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -56,7 +61,7 @@ def train(
 
     settings = parse_overrides(overrides or [])
     if dry_run:
-        blueprint = runs.prepare(scenario, recipe, settings, steps, minutes)
+        blueprint = runs.prepare(scenario, recipe, settings, steps, minutes, init, trust_code)
         seeds.checked(seed), checked_device(device)
         if minutes:
             raise InputError("--minutes takes a measurement, which --dry-run does not; use --steps")
@@ -67,7 +72,7 @@ def train(
         return _show(as_json, plan, f"{to_toml(blueprint.recipe)}\n{figures}".strip())
     run = runs.train(
         scenario, recipe=recipe, settings=settings, steps=steps, minutes=minutes,
-        seed=seed, device=device, out=out, report=report,
+        seed=seed, device=device, out=out, report=report, init=init, trust_code=trust_code,
     )  # fmt: skip
     _show_run(as_json, run)
 
@@ -78,12 +83,13 @@ def resume(
     steps: Steps = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu or cuda; by default as before.")] = None,
     report: Annotated[bool, typer.Option(help="Leave a video and a report in the folder.")] = True,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Carry on with a stopped run, or extend a finished one."""
     from doomq.training import train as runs
 
-    _show_run(as_json, runs.resume(run, steps=steps, device=device, report=report))
+    _show_run(as_json, runs.resume(run, steps=steps, device=device, report=report, trust_code=trust_code))
 
 
 @app.command("eval")
@@ -95,13 +101,21 @@ def evaluate(
     tics: Annotated[int | None, typer.Option(help="Another time limit.")] = None,
     epsilon: Annotated[float | None, typer.Option(help="The chance of a random action.")] = None,
     dropout: Annotated[bool, typer.Option("--dropout", help="Leave dropout on.")] = False,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Score an agent on the scenario's own reward."""
     from doomq.evaluation.evaluate import evaluate
 
     result = evaluate(
-        agent, episodes=episodes, seed=seed, scenario=scenario, tics=tics, epsilon=epsilon, dropout=dropout
+        agent,
+        episodes=episodes,
+        seed=seed,
+        scenario=scenario,
+        tics=tics,
+        epsilon=epsilon,
+        dropout=dropout,
+        trust_code=trust_code,
     )
     _show(as_json, result, _score(result))
 
@@ -111,12 +125,15 @@ def watch(
     agent: AgentName,
     seed: Annotated[int, typer.Option(help="The episode's seed, as in eval.")] = 0,
     out: Annotated[Path | None, typer.Option(help="An .mp4 or .gif; by default AGENT-seedS.mp4.")] = None,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Write a video of an episode, with the agent's action values beside it."""
     from doomq.evaluation.evaluate import watch
 
-    result = watch(agent, seed, user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"))
+    result = watch(
+        agent, seed, user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"), trust_code=trust_code
+    )
     _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")
 
 

@@ -18,6 +18,7 @@ class Stream(IntEnum):
     SAMPLING = 3
     TESTS = 4
     SHARED_ACTING = 5
+    LOSSES = 6
 
 
 def derive(seed: int, stream: Stream, *counters: int) -> int:

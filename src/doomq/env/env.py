@@ -9,13 +9,15 @@ import vizdoom
 
 from doomq.env import score
 from doomq.env.engine import Engine, EngineFailure
+from doomq.env.names import KNOWN
 from doomq.env.observations import GameState, Observer, View
-from doomq.env.rewards import Step, Term, training_reward
+from doomq.env.rewards import Plugged, Step, Term, training_reward
 from doomq.env.scenario import Scenario
 from doomq.env.shots import Shots
 from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
+from doomq.parts.part import Part
 from doomq.spec import Action
 
 log = logging.getLogger("doomq")
@@ -35,7 +37,7 @@ class EnvConfig:
     timeout_is_terminal: bool
     engine_deadline: float
     horizon: float  # the discount's, in tics
-    terms: Sequence[Term] = ()
+    terms: Sequence[Term | Part] = ()
     shaped: tuple[str, ...] = ()  # the game variables that the terms weigh
     fixed_point: Sequence[str] = ()
 
@@ -55,6 +57,8 @@ class Env:
     def __init__(self, config: EnvConfig) -> None:
         self._config, self.spec = config, config.view.spec
         names = {*score.VARIABLES, *config.shaped, *self.spec.labels}
+        if any(isinstance(term, Part) for term in config.terms):
+            names.update(KNOWN["game variable"])
         self._variables = Variables(names, config.fixed_point)
         self._unchecked = {name for name in config.shaped if name.startswith("USER")}
         self._triggers = [index for index, name in enumerate(self.spec.buttons) if name.endswith("ATTACK")]
@@ -148,6 +152,7 @@ class Env:
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
         self._score, self._readings = score.Score(Shots(state.tic)), self._variables.read(game)
+        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in self._config.terms]
         self.observer.observe(state, None)
 
     def _tics(self) -> int:
@@ -180,7 +185,7 @@ class Env:
         self.state = game.get_state() or self.state
         self.observer.observe(self.state, action)
         self.stake = max(self.stake, abs(reward), abs(self._living_reward) * config.horizon)
-        return training_reward(config.terms, Step(reward, before, self._readings, died, self.stake))
+        return training_reward(self._terms, Step(reward, before, self._readings, died, self.stake))
 
 
 def _without_noise(reward: float) -> float:

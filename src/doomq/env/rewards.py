@@ -1,7 +1,11 @@
 """The training reward: a list of terms, each of which takes a step and gives its reward after that term."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+from doomq.arguments import plain
+from doomq.parts.part import Part
 
 Readings = Mapping[str, float]
 
@@ -63,6 +67,20 @@ class Ceiling:
 
     def __call__(self, step: Step) -> float:
         return min(step.reward, self.top)
+
+
+class Plugged:
+    """A user's term. One is made for each episode, so whatever it remembers follows from that episode alone."""
+
+    def __init__(self, part: Part) -> None:
+        self._part, self._term = part, part.make()
+
+    def __call__(self, step: Step) -> float:
+        shown = replace(step, before=MappingProxyType(step.before), after=MappingProxyType(step.after))
+        reward = plain(self._part.call(self._term, shown))
+        if not isinstance(reward, int | float) or not abs(reward) < 1e38:
+            raise self._part.problem(f"gave {reward!r:.80}, and must give a finite number")
+        return reward
 
 
 def training_reward(terms: Sequence[Term], step: Step) -> float:

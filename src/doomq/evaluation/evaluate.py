@@ -22,9 +22,9 @@ from doomq.workers.workspace import Workspace
 log = logging.getLogger("doomq")
 
 
-def load(agent: str | Path) -> Agent:
+def load(agent: str | Path, *, trust_code: bool = False) -> Agent:
     """The agent in a run's folder, or a shipped one by its scenario's name."""
-    stored = open_agent(agent)
+    stored = open_agent(agent, trust_code)
     if stored.origin["scenario"]["bundled"] or stored.folder.scenario_copy.is_dir():
         stored.scenario()  # warns if it has changed
     return Agent(
@@ -44,10 +44,11 @@ def evaluate(
     tics: int | None = None,
     epsilon: float | None = None,
     dropout: bool = False,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Play the episodes with seeds `seed`, `seed + 1`, ... and return what `doomq eval --json` prints."""
     episode_seeds = seeds.evaluation(seed, episodes)
-    stored = open_agent(agent)
+    stored = open_agent(agent, trust_code)
     if dropout and not stored.recipe.dropout:
         raise InputError("this agent was trained without dropout, so there is none to leave on")
     options = EvaluationOptions(
@@ -57,12 +58,12 @@ def evaluate(
         return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
 
 
-def watch(agent: str | Path, seed: int, out: Path, small: bool = False) -> dict[str, Any]:
+def watch(agent: str | Path, seed: int, out: Path, small: bool = False, trust_code: bool = False) -> dict[str, Any]:
     """Film the episode that `evaluate` scores for this seed."""
     seed = seeds.checked(seed)
     if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
         raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
-    stored = open_agent(agent)
+    stored = open_agent(agent, trust_code)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -95,8 +96,7 @@ def _write_video(workspace: Workspace, playthrough: Playthrough, path: Path, sma
 def pool_for(stored: StoredAgent, other: str | Path | None = None, tics: int | None = None) -> Pool:
     tics = None if tics is None else whole("tics", tics, 1, MAX_TICS)
     scenario = stored.scenario() if other is None else load_scenario(other)
-    own = [*stored.recipe.buttons, *stored.recipe.extra_buttons]
-    if missing := [button for button in stored.view.buttons if button not in (*scenario.buttons, *own)]:
+    if missing := stored.buttons_missing_in(scenario):
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
     if other is not None and not scenario.own_map:
         log.warning("%s plays %s of %s", scenario.name, scenario.map, scenario.game_wad.name)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from doomq.parts.part import Part
+
 
 @dataclass(frozen=True)
 class LearnerConfig:
@@ -17,3 +19,4 @@ class LearnerConfig:
     optimizer: str
     gradient_norm: float
     precision: str
+    losses: tuple[Part, ...]  # added to the temporal difference

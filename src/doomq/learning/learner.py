@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from doomq.experience import Batch, Weights
 from doomq.learning.config import LearnerConfig
 from doomq.learning.losses import temporal_difference
 from doomq.learning.minibatch import Minibatch
 from doomq.learning.optimizer import Optimizer
-from doomq.network.device import send, uses_bf16
+from doomq.learning.plugged import PluggedLoss
+from doomq.network.device import seeded, send, uses_bf16
 from doomq.network.graph import Graph
 from doomq.network.model import Network, export, restore
 from doomq.network.stochastic import StochasticMode
+from doomq.parts.part import PartError
 
 
 class UpdateResult(NamedTuple):
@@ -25,17 +27,22 @@ class UpdateResult(NamedTuple):
 
 
 class Learner:
-    def __init__(self, network: Network, config: LearnerConfig, device: torch.device) -> None:
+    def __init__(self, network: Network, config: LearnerConfig, device: torch.device, seed: int = 0) -> None:
         self._config, self._device = config, device
         self.network = network.to(device)
         self.target = None if config.target == "none" else copy.deepcopy(network).requires_grad_(False).eval()
-        self.losses = {"td": temporal_difference}
-        self.bf16 = uses_bf16(config.precision, device)
+        with seeded(seed):
+            self._further = nn.ModuleList(PluggedLoss(part, network.architecture) for part in config.losses).to(device)
+        self.loss_names = [part.name for part in config.losses]
+        encoder = network.architecture.encoder
+        self._parts = [*([encoder.part] if encoder else []), *config.losses]
+        self.bf16 = uses_bf16("fp32" if encoder and config.precision == "auto" else config.precision, device)
         self.updates = 0
-        parameters = dict(network.named_parameters())
-        self._parameters = list(parameters.values())
+        named = [*network.named_parameters(), *self._further.named_parameters("losses")]
+        parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
+        self._parameters, self._tied = list(parameters.values()), len(list(network.parameters()))
         self._optimizer = Optimizer(config.optimizer, parameters)
-        self._graph = Graph(self._differentiate, device, tf32=self.bf16)
+        self._graph = Graph(self._differentiate, device, tf32=self.bf16, recorded=not self._parts)
 
     def update(self, batch: Batch, rate: float, seed: int) -> UpdateResult:
         config = self._config
@@ -54,12 +61,17 @@ class Learner:
 
     def differentiate(self, batch: Batch, seed: int) -> UpdateResult:
         """On a GPU, the next call overwrites its result."""
-        return self._graph(batch._asdict(), seed)
+        if not self._parts:
+            return self._graph(batch._asdict(), seed)
+        with seeded(seed // 2):  # a user's layers draw from torch's global generator
+            return self._graph(batch._asdict(), seed)
 
     @torch.no_grad()
     def move_target(self, rate: float = 1.0) -> None:
         if self.target:
             torch._foreach_lerp_(list(self.target.parameters()), list(self.network.parameters()), rate)
+            for own, online in zip(self.target.encoder.buffers(), self.network.encoder.buffers(), strict=True):
+                own.copy_(online)  # such as a BatchNorm's statistics
             self._target_changed()
 
     def set_support(self, low: float, high: float) -> None:
@@ -70,6 +82,7 @@ class Learner:
         return {
             "network": export(self.network),
             "target": export(self.target) if self.target else {},
+            "losses": export(self._further),
             "optimizer": self._optimizer.export(),
         }
 
@@ -78,6 +91,7 @@ class Learner:
         if self.target:
             restore(self.target, parts["target"])
             self._target_changed()
+        restore(self._further, parts.get("losses", {}))
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
 
@@ -89,15 +103,26 @@ class Learner:
         mode = StochasticMode(generator, dropout=True, noise=True)
         batch = Minibatch(data, self.network, self.target, self._config, mode, self.bf16)
         counted = batch.weights > 0
-        losses = [loss(batch, batch.features) for loss in self.losses.values()]
+        losses = [loss(batch, batch.features) for loss in [temporal_difference, *self._further]]
         means = torch.stack([(loss * batch.weights).sum() / counted.sum() if loss.dim() else loss for loss in losses])
         errors = (batch.errors.detach().clamp(min=0) * counted).sum(0) / counted.sum(0)
         return UpdateResult(means.detach(), errors, self._gradients(means.sum()))
 
     def _gradients(self, loss: Tensor) -> list[Tensor]:
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
-        self.network.tie(gradients)
+        try:
+            found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        except Exception as error:
+            if not self._parts:
+                raise
+            raise self._blamed(f"failed in the backward pass: {error}") from error
+        gradients = [gradient.contiguous() for gradient in found]
+        if self._parts and loss.isfinite() and not all(gradient.isfinite().all() for gradient in gradients):
+            raise self._blamed("gave a gradient that is NaN or infinite")
+        self.network.tie(gradients[: self._tied])
         if self._config.gradient_norm:
             norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
             torch._foreach_mul_(gradients, (self._config.gradient_norm / (norm + 1e-6)).clamp(max=1))
         return gradients
+
+    def _blamed(self, what: str) -> PartError:
+        return PartError(f"{' or '.join(part.describe() for part in self._parts)} {what}")

@@ -33,6 +33,27 @@ class Minibatch:
         self.continues, self.weights = data["continues"], data["weights"]
         self._unroll()
 
+    @property
+    def pictures(self) -> Tensor:
+        """Floats from 0 to 1, [T, B, channels, height, width]."""
+        patch, frames = self.network.architecture.patch, self._data["frames"][self.config.burn_in : -1]
+        pixels = frames.unflatten(5, (patch, patch, -1)).permute(0, 1, 2, 7, 3, 5, 4, 6)
+        return pixels.flatten(6, 7).flatten(4, 5).flatten(2, 3) / 255
+
+    @property
+    def inputs(self) -> Tensor:
+        return self._data["inputs"][self.config.burn_in : -1]
+
+    @property
+    def labels(self) -> dict[str, Tensor]:
+        """Those that the losses have asked for, as they were when each step's picture was seen."""
+        return dict(zip(self.network.architecture.spec.labels, self._data["labels"].unbind(2), strict=True))
+
+    @property
+    def values(self) -> Tensor:
+        """Action values [T, B, choices], with gradients."""
+        return self.network.action_values(self.outputs)
+
     @torch.no_grad()
     def next_target_outputs(self) -> Tensor:
         """The target network's for the steps that follow or, if there is none, the online network's."""

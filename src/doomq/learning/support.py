@@ -14,6 +14,13 @@ class ReturnRange:
     low: float = 0.0
     high: float = 0.0
 
+    @classmethod
+    def within(cls, support: NDArray) -> "ReturnRange":
+        """The range that gave this support."""
+        low, high = float(support[0]), float(support[-1])
+        margin = (high - low) * MARGIN / (1 + 2 * MARGIN)
+        return cls(low + margin, high - margin)
+
     def observe(self, rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> None:
         """Widen to the discounted returns in records [T, envs]."""
         # Targets bootstrap past a timeout and past the newest step. What follows is put at the one value that, given

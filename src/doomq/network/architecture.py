@@ -9,6 +9,7 @@ import numpy as np
 
 from doomq.network import fft
 from doomq.network.units import Units, grid, joined, paired, swapped
+from doomq.parts.part import Part
 from doomq.spec import Spec
 
 
@@ -18,6 +19,17 @@ class Convolution(NamedTuple):
     stride: int
     pool: int = 0  # a max-pool's size, if it has one
     padding: int = 0  # the max-pool's
+
+
+class Measured(NamedTuple):
+    """A user's encoder, and what one pass through it showed."""
+
+    part: Part
+    features: int
+    shapes: dict[str, tuple[int, ...]]
+    parameters: int
+    multiplications: int
+    activations: int
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,10 @@ class Architecture:
     head: str
     atoms: int  # outputs for each choice: 1 in a scalar head
     support: list[float] | Literal["auto"]
+    encoder: Measured | None  # in place of the convolutions, of which there are then none
 
     def tensors(self) -> dict[str, tuple[Units, ...]]:
-        """The axes of each parameter, by its name."""
+        """The axes of each parameter of ours, by its name."""
         tensors: dict[str, tuple[Units, ...]] = {}
 
         def layer(name: str, outputs: Units, *inputs: Units, noisy: bool = False) -> None:
@@ -51,7 +64,7 @@ class Architecture:
             layer(f"encoder.convolutions.{depth}", paired(filters), channels, grid(kernel), paired(kernel))
             channels = paired(filters)
         inputs = joined(*[swapped(self.spec.mirrored_inputs())] * self.frame_stack)
-        seen = joined(grid(*self.feature_maps[-1], flipped=[1, 2]), inputs)
+        seen = joined(grid(self.features) if self.encoder else grid(*self.feature_maps[-1], flipped=[1, 2]), inputs)
         dense, memory = paired(self.dense), paired(self.memory)
         if self.dense:
             layer("dense", dense, seen, noisy=self.noisy)
@@ -73,18 +86,20 @@ class Architecture:
 
     @property
     def parameters(self) -> int:
-        return sum(map(math.prod, self.shapes.values()))
+        return sum(map(math.prod, self.shapes.values())) + (self.encoder.parameters if self.encoder else 0)
 
     @property
     def multiplications(self) -> int:
         """Per frame, in one forward pass."""
         uses = {f"encoder.convolutions.{depth}": count for depth, count in enumerate(self._places)}
-        return sum(math.prod(shape) * uses.get(name.rpartition(".")[0], 1) for name, shape in self.shapes.items())
+        ours = sum(math.prod(shape) * uses.get(name.rpartition(".")[0], 1) for name, shape in self.shapes.items())
+        return ours + (self.encoder.multiplications if self.encoder else 0)
 
     @property
     def activations(self) -> int:
         """Numbers that the layers give for one frame."""
         maps = sum(count * layer.filters for count, layer in zip(self._places, self.convolutions, strict=True))
+        maps += self.encoder.activations if self.encoder else 0
         head = sum(self.spec.sizes) * self.atoms
         return math.prod(self.picture_shape) + maps + 2 * self.dense + 8 * self.memory + 2 * head
 
@@ -106,7 +121,7 @@ class Architecture:
 
     @property
     def features(self) -> int:
-        return math.prod(self.feature_maps[-1])
+        return self.encoder.features if self.encoder else math.prod(self.feature_maps[-1])
 
     @property
     def pixel_scale(self) -> tuple[int, int]:
@@ -115,12 +130,16 @@ class Architecture:
 
     @property
     def uses_fft(self) -> bool:
+        if self.encoder:
+            return False
         filters, kernel, stride, pool, _ = self.convolutions[0]
         return stride == 1 and pool > 0 and fft.pays(*self.picture_shape[:2], kernel, filters)
 
     @cached_property
     def patch(self) -> int:
         """The side of the squares that `fold` moves into channels, which speeds the first convolution."""
+        if self.encoder:
+            return 1
         _, kernel, stride, *_ = self.convolutions[0]
         return stride if kernel % stride == 0 else 1
 

@@ -37,8 +37,11 @@ class ConvolutionalEncoder(Encoder):
     @torch.no_grad()
     def calibrate(self, frames: Tensor) -> None:
         if self.whitening:
-            self.whitening.measure_pixels(frames)
-            self.whitening.measure_features(self._maps(frames))
+            pixels, features = self.whitening.measured
+            if not pixels:
+                self.whitening.measure_pixels(frames)
+            if not features:
+                self.whitening.measure_features(self._maps(frames))
 
     def _maps(self, frames: Tensor) -> Tensor:
         x = self._first_layer(frames, *self._fold(self._layers[0]))

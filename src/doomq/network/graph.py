@@ -14,7 +14,8 @@ Arrays = Mapping[str, np.ndarray | Tensor]
 
 
 class Graph(Generic[Result]):
-    """`function` must change nothing, and take the same shapes every time. On a CPU it is simply called.
+    """`function` must change nothing, and take the same shapes every time. Otherwise, as with a user's code, turn
+    `recorded` off, and it is simply called, as it always is on a CPU.
 
     On a GPU, each call overwrites the tensors that the last one returned.
     """
@@ -25,14 +26,16 @@ class Graph(Generic[Result]):
         device: torch.device,
         tf32: bool = False,
         urgent: bool = False,
+        recorded: bool = True,
     ) -> None:
         self._function, self._device, self._tf32, self._urgent = function, device, tf32, urgent
+        self._recorded = recorded and device.type == "cuda"
         self._generator = torch.Generator(device)
         self._inputs: dict[str, Tensor] = {}
 
     def __call__(self, arrays: Arrays, seed: int) -> Result:
-        if self._device.type != "cuda":
-            tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
+        if not self._recorded:
+            tensors = {name: send(array, self._device) for name, array in arrays.items()}
             return self._function(tensors, self._generator.manual_seed(seed))
         if not self._inputs:
             self._record(arrays)

@@ -7,10 +7,11 @@ from torch.nn import functional as F
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.network.device import seeded
-from doomq.network.encoder import ConvolutionalEncoder
+from doomq.network.encoder import ConvolutionalEncoder, Encoder
 from doomq.network.fft_encoder import FFTEncoder
 from doomq.network.layers import Linear, dropout
 from doomq.network.lstm import LSTM
+from doomq.network.plugged import PluggedEncoder
 from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.network.units import twin_of_each_number
 
@@ -28,7 +29,7 @@ class Network(nn.Module):
             outputs, inputs = shapes[f"{name}.weight"]
             return Linear(inputs, outputs, architecture.noisy)
 
-        self.encoder = (FFTEncoder if architecture.uses_fft else ConvolutionalEncoder)(architecture)
+        self.encoder = _encoder(architecture)
         self.dense = linear("dense") if architecture.dense else None
         self.norm = nn.LayerNorm(architecture.dense) if architecture.layer_norm else None
         self.memory = LSTM(shapes["memory.input.weight"][1], architecture.memory) if architecture.memory else None
@@ -91,9 +92,12 @@ class Network(nn.Module):
                 numbers.add_(numbers.index_select(0, twin)).mul_(0.5)
 
 
-def build_network(architecture: Architecture, seed: int = 0) -> Network:
+def build_network(architecture: Architecture, seed: int = 0, start: Weights | None = None) -> Network:
+    """`start` holds any tensors that are not to be fresh."""
     with seeded(seed):
-        return Network(architecture)
+        network = Network(architecture)
+    restore(network, export(network) | (start or {}))
+    return network
 
 
 def export(module: nn.Module) -> Weights:
@@ -102,6 +106,12 @@ def export(module: nn.Module) -> Weights:
 
 def restore(module: nn.Module, weights: Weights) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+
+
+def _encoder(architecture: Architecture) -> Encoder:
+    if architecture.encoder:
+        return PluggedEncoder(architecture.encoder.part, architecture.picture_shape)
+    return FFTEncoder(architecture) if architecture.uses_fft else ConvolutionalEncoder(architecture)
 
 
 def _beside(x: Tensor, inputs: Tensor) -> Tensor:

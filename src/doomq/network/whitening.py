@@ -1,4 +1,4 @@
-"""Fixed scalings on both sides of the convolutions, measured on the first batch.
+"""Fixed scalings on both sides of the convolutions, measured on the first batch unless a warm start brought them.
 
 Neighbouring pixels and colours are nearly equal, and most features are the same walls in every frame. Taking that out
 leaves the gradient to what varies, such as a distant monster.
@@ -26,6 +26,11 @@ class Whitening(nn.Module):
         self.register_buffer("pixel_basis", torch.eye(patch) / 255)
         self.register_buffer("feature_mean", torch.zeros(rows, 1, filters))
         self.register_buffer("feature_scale", torch.ones(1))
+
+    @property
+    def measured(self) -> tuple[bool, bool]:
+        """Of the pixels, and of the features."""
+        return bool(self.pixel_mean.any()), bool(self.feature_scale != 1)
 
     def measure_pixels(self, frames: Tensor) -> None:
         """ZCA over the patches of frames [..., patch], and their mirror images."""

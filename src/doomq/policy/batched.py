@@ -18,9 +18,9 @@ class BatchedPolicy:
     def __init__(self, network: Network, envs: int) -> None:
         self._envs = envs
         device = network.support.device
-        self._network = copy.deepcopy(network).requires_grad_(False)
+        self._network = copy.deepcopy(network).requires_grad_(False).eval()
         self._copies, self._originals = (list(n.state_dict().values()) for n in (self._network, network))
-        self._graph = Graph(self._decide, device, urgent=True)
+        self._graph = Graph(self._decide, device, urgent=True, recorded=not network.architecture.encoder)
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
 
     def catch_up(self) -> None:

@@ -5,7 +5,7 @@ tests/test_network.py holds this pass equal to `Network`'s for every recipe.
 """
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from doomq.experience import PolicyInput, Weights
 from doomq.network.architecture import Architecture
 from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.policy.fast_encoder import FastEncoder
+
+if TYPE_CHECKING:
+    from doomq.network.plugged import ActingEncoder
 
 
 def policy_input(architecture: Architecture, observers: Sequence[Observer], memory: np.ndarray) -> PolicyInput:
@@ -25,7 +28,13 @@ def policy_input(architecture: Architecture, observers: Sequence[Observer], memo
 class Policy:
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
-        self._encoder = FastEncoder(architecture)
+        self._encoder: FastEncoder | ActingEncoder
+        if architecture.encoder:
+            from doomq.network import plugged  # and with it torch, which only a user's layers need
+
+            self._encoder = plugged.ActingEncoder(architecture)
+        else:
+            self._encoder = FastEncoder(architecture)
 
     def load(self, weights: Weights) -> Self:
         self._weights = weights

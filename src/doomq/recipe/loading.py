@@ -112,16 +112,18 @@ def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[La
     own = unique(read_toml(path).items(), path)
     if not own:
         raise InputError(f"{path}: the recipe is empty")
-    base, sections = own.pop("base", None), own.pop("scenarios", {})
+    base, sections = own.pop("base", []), own.pop("scenarios", {})
     if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
         raise InputError(f"{place(path, 'scenarios')}write a scenario's settings under [scenarios.NAME]")
     layers = []
-    if base is not None:
+    for name in base if isinstance(base, list) else [base]:
         try:
-            found = _find(str(base), path.parent)
+            found = _find(str(name), path.parent)
         except InputError as error:
             raise InputError(f"{place(path, 'base')}{error}") from None
-        layers = _layers(found, scenario, (*seen, path.resolve()))
+        layers += _layers(found, scenario, (*seen, path.resolve()))
+        if len(layers) > MAX_BASES:
+            raise InputError(f"{path}: the recipe has over {MAX_BASES} bases")
     # A run's recipe.toml lists every setting, used or not.
     chosen = path.parent != NAMED and len(own) < len(Recipe.model_fields) * 3 / 4
     layers.append(Layer({"name": path.stem, **own}, path, chosen))

@@ -34,9 +34,10 @@ def epsilon(recipe: Recipe, steps: int) -> float:
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:
+    rate = recipe.learning_rate * min(1, (updates_due(recipe, steps) + 1) / (recipe.learning_rate_warmup + 1))
     if not recipe.learning_rate_decay:
-        return recipe.learning_rate
-    return recipe.learning_rate * _ramp(steps / recipe.steps, 1 - recipe.learning_rate_decay, 1, 1, FINAL_LEARNING_RATE)
+        return rate
+    return rate * _ramp(steps / recipe.steps, 1 - recipe.learning_rate_decay, 1, 1, FINAL_LEARNING_RATE)
 
 
 def importance_exponent(recipe: Recipe, steps: int) -> float:

@@ -57,6 +57,7 @@ Real = Annotated[float, BeforeValidator(_number)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Size = Annotated[str, BeforeValidator(_size)]
 Name = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
+Parts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Pair = Annotated[list[Real], Field(min_length=2, max_length=2)]
 
 
@@ -104,9 +105,11 @@ class Recipe(BaseModel):
     hints: dict[Name, Pair] = {}
     fixed_point: list[Name] = ["USER1"]
     reward_ceiling: Annotated[Real | Literal["none"], AnyCase] = "none"
+    reward: Parts = []
     timeout_is_terminal: bool = False
 
     # Network
+    encoder: str = ""
     convolutions: list[Annotated[list[Whole], AfterValidator(_convolution)]] = Field(
         [[32, 8, 4], [64, 4, 2], [64, 3, 1]], min_length=1, max_length=16
     )
@@ -145,11 +148,13 @@ class Recipe(BaseModel):
     importance_exponent: Share = 0.4
 
     # Learning
+    losses: Parts = []
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
     catch_up: bool = False
     optimizer: Annotated[Literal["adam", "rmsprop"], AnyCase] = "adam"
     learning_rate: Real = Field(2e-4, gt=0)
+    learning_rate_warmup: Whole = Field(0, ge=0)
     learning_rate_decay: Share = 0.0
     gradient_norm: Real = Field(0.0, ge=0)
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
@@ -174,6 +179,11 @@ class Recipe(BaseModel):
     @property
     def updates_per_step(self) -> Fraction:
         return Fraction(self.ratio.replace(":", "/"))
+
+    @property
+    def parts(self) -> list[str]:
+        """Every reference to a user's code."""
+        return [*[self.encoder] * bool(self.encoder), *self.reward, *self.losses]
 
     @property
     def picture_size(self) -> tuple[int, int]:

@@ -11,6 +11,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
+        ("convolutions pixels", r.encoder, "the encoder is your own"),
         ("activation", not r.dense, "dense is 0"),
         ("octaves raw_inputs", not has_numbers, "no variable is an input"),
         ("double_q", r.target == "none" and r.double_q, "target is none"),
@@ -23,7 +24,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),
         ("epsilon_from epsilon_until epsilon_by_epoch", r.epsilon_start == r.epsilon_end, "epsilon is constant"),
         ("hints", r.hints and not r.scenario_reward, "hints follow the scenario's reward, and scenario_reward is 0"),
-        ("fixed_point", not any(name.startswith("USER") for name in shaped), "no USER variable is shaped"),
+        ("fixed_point", not r.reward and not any(name[:4] == "USER" for name in shaped), "no USER variable is shaped"),
     ]:
         yield from (f"{name} has no effect, because {why}" for name in names.split() if unused and name in chosen)
     if "epsilon_hold" in chosen and r.epsilon_hold > r.chunk and not boltzmann:

@@ -37,7 +37,14 @@ class Result:
         lines = ["".join(line.split()) for text in cfgs for line in text.lower().splitlines()]
         rules = [line for line in lines if line and not line.startswith("#")]
         return json.dumps(
-            [self.settings, self.info["scenario"], rules, self.info.get("code"), self.info.get("init")], sort_keys=True
+            [
+                self.settings,
+                self.info["scenario"],
+                rules,
+                self.info.get("code"),
+                self.info.get("init", {}).get("digest"),
+            ],
+            sort_keys=True,
         )
 
 

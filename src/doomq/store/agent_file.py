@@ -1,5 +1,6 @@
 """An agent's file: its weights, with all that it takes to use them."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from doomq.network.architecture import Architecture
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import Recipe
 from doomq.store.checkpoint import DamagedFile, read_arrays, write_arrays
+from doomq.store.code import trusted_code
 from doomq.store.folder import RunFolder
 from doomq.store.provenance import warn_of_changes
 
@@ -26,6 +28,14 @@ class StoredAgent:
     weights: dict[str, Any]
     origin: dict[str, Any]  # the run's scenario, versions and seed, and the steps trained
     folder: RunFolder
+    name: str
+
+    def can_play(self, scenario: Scenario) -> bool:
+        return not self.buttons_missing_in(scenario)
+
+    def buttons_missing_in(self, scenario: Scenario) -> list[str]:
+        offered = [*scenario.buttons, *self.recipe.buttons, *self.recipe.extra_buttons]
+        return [button for button in self.view.buttons if button not in offered]
 
     def scenario(self) -> Scenario:
         scenario = load_scenario(self.folder.scenario_source(self.origin))
@@ -47,7 +57,8 @@ def save_agent(folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any],
     write_arrays(folder.agent, state, weights)
 
 
-def open_agent(source: str | Path) -> StoredAgent:
+def open_agent(source: str | Path, trust_code: bool = False) -> StoredAgent:
+    """Of a user's parts, only an encoder is needed to play."""
     path = _find(source)
     try:
         state, weights = read_arrays(path)
@@ -56,10 +67,17 @@ def open_agent(source: str | Path) -> StoredAgent:
     if "recipe" not in state:
         raise InputError(f"{path} is a checkpoint; name the run's folder instead")
     recipe = validate(state["recipe"])
-    view = build_view(recipe, state["buttons"], state["variables"])
-    return StoredAgent(
-        recipe, view, build_architecture(recipe, view.spec), weights, state["origin"], RunFolder(path.parent)
-    )
+    view, folder = build_view(recipe, state["buttons"], state["variables"]), RunFolder(path.parent)
+    code = trusted_code(folder, [recipe.encoder] * bool(recipe.encoder), state["origin"].get("code", {}), trust_code)
+    architecture = build_architecture(recipe, view.spec, code)
+    check_fit(folder, architecture, weights)
+    return StoredAgent(recipe, view, architecture, weights, state["origin"], folder, os.fspath(source))
+
+
+def check_fit(folder: RunFolder, architecture: Architecture, weights: dict[str, Any]) -> None:
+    stored = {name: array.shape for name, array in weights.items() if name.startswith("encoder.")}
+    if architecture.encoder and stored != architecture.encoder.shapes:
+        raise InputError(f"{architecture.encoder.part.describe()} no longer fits the weights in {folder.path}")
 
 
 def _find(source: str | Path) -> Path:

@@ -50,6 +50,10 @@ class RunFolder:
         return self.path / "episode.mp4"
 
     @property
+    def start(self) -> Path:
+        return self.path / "init.safetensors"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 

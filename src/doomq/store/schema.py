@@ -49,6 +49,8 @@ class AnyRun(_Shape):
     eval: _Evaluation | None = None
     tests: dict[str, _ExtraTest] = {}
     hardware: dict = {}
+    code: dict[str, str] = {}
+    init: dict = {}
 
 
 class ResumableRun(AnyRun):

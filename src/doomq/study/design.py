@@ -15,6 +15,7 @@ from doomq.bundled import bundled_scenarios, bundled_studies
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, place, user_path
+from doomq.parts.capture import anchored
 from doomq.recipe.loading import load_recipe, named_recipes
 from doomq.recipe.settings import MAX_TICS, Real, Recipe, Whole
 from doomq.recipe.toml import Entries, flattened, read_toml, unique
@@ -89,8 +90,11 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     except ValidationError as error:
         where, why = error.errors()[0]["loc"], error.errors()[0]["msg"]
         raise InputError(f"{place(path, str(where[0]))}{'.'.join(map(str, where))}: {why}") from None
-    study.settings, study.grid = flattened(table.get("settings", {}), path), _grid(path, table.get("grid", {}))
-    study.cells = [flattened(cell, path) for cell in table.get("cells", [])]
+    study.settings, study.grid = (
+        anchored(flattened(table.get("settings", {}), path), path.parent),
+        anchored(_grid(path, table.get("grid", {})), path.parent),
+    )
+    study.cells = [anchored(flattened(cell, path), path.parent) for cell in table.get("cells", [])]
     for key in study.settings.keys() & study.grid.keys():
         log.warning("%s%s is in the grid, so only cells without it take the value in settings", place(path, key), key)
     for key, value in flattened(overrides, None).items():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from doomq.errors import InputError, RunError
 from doomq.evaluation.evaluate import evaluate
+from doomq.store.code import read_code
 from doomq.store.folder import RunFolder
 from doomq.store.schema import ResumableRun
 from doomq.study.design import Job
@@ -44,6 +45,12 @@ def missing_tests(job: Job, info: dict) -> list[str]:
     ]
 
 
+def check_code(job: Job, folder: RunFolder) -> None:
+    """A sweep runs the code that its study names, so it trusts a stored run whose code is that and nothing else."""
+    if folder.recipe().parts != job.blueprint.recipe.parts or read_code(folder) != job.blueprint.code:
+        raise InputError(f"{folder.path} was run with other code than the study now has; choose another --out")
+
+
 def prepare(job: Job, folder: RunFolder) -> None:
     if not folder.exists():
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -55,13 +62,19 @@ def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -
     folder = RunFolder(path)
     with folder.locked():
         try:
+            check_code(job, folder)
             if folder.info()["status"] != "finished":
-                blueprint, checkpoint = open_run(folder)
+                blueprint, checkpoint = open_run(folder, trust_code=True)
                 check_memory(blueprint)
                 carry_on(folder, blueprint, checkpoint, job.device, Onlookers(on_save=on_save), report=False)
             for name in missing_tests(job, folder.info()):
                 folder.update_info(error=None)
-                result = evaluate(path, episodes=job.blueprint.recipe.eval_episodes, **job.tests[name])
+                result = evaluate(
+                    path,
+                    episodes=job.blueprint.recipe.eval_episodes,
+                    trust_code=bool(job.blueprint.recipe.parts),
+                    **job.tests[name],
+                )
                 folder.update_info(
                     tests=folder.info().get("tests", {}) | {name: {"options": job.tests[name], **result}}
                 )

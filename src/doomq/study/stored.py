@@ -12,6 +12,7 @@ from doomq.build import build
 from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
 from doomq.files import read_json, write_atomically
+from doomq.parts.capture import SETTINGS as PARTS
 from doomq.recipe.loading import validate
 from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
 from doomq.store.provenance import changes
@@ -31,7 +32,7 @@ def match_folder(root: Path, jobs: Sequence[Job]) -> list[Job]:
     for job in (job for job in jobs if job.name in stored):
         if changed := changes(_differences(stored[job.name], job), job.blueprint.recipe.model_dump()):
             raise InputError(f"{stored[job.name].path} was run with {'; '.join(changed)}; choose another --out")
-    _check_scenarios(root, jobs)
+    _check_inputs(root, jobs)
     return jobs
 
 
@@ -58,12 +59,15 @@ def _is_readable(folder: RunFolder) -> bool:
     return True
 
 
-def _check_scenarios(root: Path, jobs: Sequence[Job]) -> None:
+def _check_inputs(root: Path, jobs: Sequence[Job]) -> None:
     """Against every run in the folder, since those that are not asked for now are still in its report."""
     scenarios = {job.blueprint.scenario.name: job.blueprint.scenario for job in jobs}
     now = {name: own.rules | own.hashes() for name, own in scenarios.items() if not own.bundled}
-    for folder in filter(_is_readable, map(RunFolder, sorted(root.glob("*")) if now else [])):
+    code = {name: digest for job in jobs for name, digest in job.blueprint.code.hashes().items()}
+    for folder in filter(_is_readable, map(RunFolder, sorted(root.glob("*")) if now or code else [])):
         info = folder.info()
+        for name in (name for name, digest in info.get("code", {}).items() if code.get(name, digest) != digest):
+            raise InputError(f"{folder.path} was run before {name} was edited; choose another --out")
         if (name := info["scenario"]["name"]) in now:
             rules = info.get("cfg") or load_scenario(folder.scenario_source(info)).rules
             if changed := changes(rules | info["scenario"]["hashes"], now[name]):
@@ -92,10 +96,16 @@ def _differences(folder: RunFolder, job: Job) -> dict[str, Any]:
 
 
 def _not_chosen(settings: dict[str, Any], job: Job) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in job.chosen}
+    """Never a part, since a stored run may not bring code to a study."""
+    return {key: value for key, value in settings.items() if key not in (*job.chosen, *PARTS)}
 
 
 def _changed(job: Job, settings: dict[str, Any]) -> Job:
     if not settings:
         return job
-    return replace(job, blueprint=build(job.blueprint.scenario, validate(job.blueprint.recipe.model_dump() | settings)))
+    return replace(
+        job,
+        blueprint=build(
+            job.blueprint.scenario, validate(job.blueprint.recipe.model_dump() | settings), job.blueprint.code
+        ),
+    )

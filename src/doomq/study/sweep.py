@@ -21,7 +21,7 @@ from doomq.progress import Progress
 from doomq.recipe.loading import parse_overrides
 from doomq.store.folder import RunFolder, claim_folder, exclusive, slug
 from doomq.study.design import Job, find_study, plan_jobs, read_study
-from doomq.study.job import is_finished, prepare, standing
+from doomq.study.job import check_code, is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 from doomq.study.ray_head import private_head
 from doomq.study.stored import match_folder, write_index
@@ -133,7 +133,12 @@ def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Int
 def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
     finished = [(job, folder) for job in jobs if is_finished(job, folder := RunFolder(root / job.name))]
     finished.sort(key=lambda pair: pair[1].info()["eval"]["mean"]["return"])
-    for best in {job.cell["scenario"]: folder for job, folder in finished}.values():
+    for job, best in {job.cell["scenario"]: (job, folder) for job, folder in finished}.values():
         if not best.video.exists():
-            at_no_risk("video", functools.partial(watch, best.path, 0, best.video, small=True))
+            at_no_risk("video", functools.partial(_film, job, best))
     leave_report(RunFolder(root))
+
+
+def _film(job: Job, folder: RunFolder) -> None:
+    check_code(job, folder)
+    watch(folder.path, 0, folder.video, small=True, trust_code=bool(job.blueprint.recipe.parts))

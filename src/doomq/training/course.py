@@ -96,6 +96,10 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
         notes.append(f"with its settings for {scenario.name}" if blueprint.tuned else "with its general settings")
     if blueprint.tuned is False and not scenario.bundled and canonical(scenario.name) in bundled_scenarios():
         notes[-1] += f" (only the bundled {scenario.name} gets that scenario's own)"
+    if start := blueprint.start:
+        notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
+    if encoder := blueprint.architecture.encoder:
+        notes.append(f"acting through torch for the encoder {encoder.part.name}")
     if recipe.scaled:
         notes.append(f"scaled down from {recipe.full_steps:,}")
     if not scenario.time_limit:

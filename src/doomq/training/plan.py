@@ -13,10 +13,15 @@ from doomq.env.scenario import Scenario
 from doomq.env.unused import unused_lines
 from doomq.errors import InputError, unknown
 from doomq.machine import allowed_cores, memory_limit
+from doomq.parts.capture import anchored, capture
+from doomq.parts.code import is_importing
 from doomq.recipe import schedule
 from doomq.recipe.loading import Layer, merge, read_layers, validate
 from doomq.recipe.settings import Recipe
+from doomq.recipe.toml import flattened
 from doomq.recipe.unused import unused_settings
+from doomq.store.agent_file import StoredAgent
+from doomq.training.warm_start import inherits_recipe, warm_layers, warm_start
 
 DEVICES = ("auto", "cpu", "cuda")
 MAX_REPLAY_BYTES = 1 << 40
@@ -34,17 +39,37 @@ class CorePlan:
     shares: Sequence[int]  # environments per worker; the workers take the last cores
 
 
-def plan_run(scenario: Scenario, recipe: str | Path, settings: Mapping[str, Any]) -> Blueprint:
+def plan_run(
+    scenario: Scenario, recipe: str | Path | None, settings: Mapping[str, Any], init: StoredAgent | None = None
+) -> Blueprint:
     """A new run. Some of these refusals are later than runs that are stored, and those still have to open."""
-    merged, origins = merge([*read_layers(recipe, scenario.bundled_name), Layer(settings)])
-    blueprint = build(scenario, validate(merged, origins))
+    if is_importing():
+        raise InputError("this file starts a run when it is imported; put that under `if __name__ == '__main__':`")
+    layers = warm_layers(init, scenario, recipe) if init else read_layers(recipe or "fast", scenario.bundled_name)
+    layers = [_anchored(layer) for layer in [*layers, Layer(settings)]]
+    merged, origins = merge(layers)
+    merged, code = capture(merged)
+    if merged.get("encoder") and "mirror" in origins and not origins["mirror"].chosen:
+        merged["mirror"] = False  # the named recipe's, for its own convolutions
+    if (resolved := validate(merged, origins)).encoder and resolved.mirror:
+        raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
+    blueprint = build(scenario, resolved, code)
     _refuse_hopeless(blueprint)
     chosen = [name for name, layer in origins.items() if layer.chosen]
     numbers = bool(blueprint.env.view.variables or blueprint.recipe.episode_tic)
     notes = [*unused_settings(blueprint.recipe, chosen, numbers), *unused_lines(blueprint.env)]
     if not scenario.own_map:
         notes.append(f"{scenario.name} has no map of its own, and plays {scenario.map} of {scenario.game_wad.name}")
-    return replace(blueprint, notes=notes, tuned=any(layer.section for layer in origins.values()))
+    tuned = None if init and inherits_recipe(init, scenario, recipe) else any(layer.section for layer in layers)
+    return replace(blueprint, notes=notes, tuned=tuned, start=warm_start(init, blueprint) if init else None)
+
+
+def _anchored(layer: Layer) -> Layer:
+    return (
+        layer._replace(settings=anchored(flattened(layer.settings, layer.path), layer.path.parent))
+        if layer.path
+        else layer
+    )
 
 
 def _refuse_hopeless(blueprint: Blueprint) -> None:
@@ -66,11 +91,13 @@ def _refuse_hopeless(blueprint: Blueprint) -> None:
 
 
 def warnings_for(blueprint: Blueprint) -> list[str]:
-    recipe = blueprint.recipe
-    if schedule.updates_due(recipe, recipe.steps):
-        return list(blueprint.notes)
-    why = f"learning starts at step {recipe.learning_starts:,}, with ratio {recipe.ratio}"
-    return [*blueprint.notes, f"{recipe.steps:,} steps make no update, so the agent will learn nothing: {why}"]
+    recipe, start, warnings = blueprint.recipe, blueprint.start, list(blueprint.notes)
+    if start and start.fresh:
+        warnings.append(f"of {start.source}, {', '.join(start.taken)} fit; {', '.join(start.fresh)} start afresh")
+    if not schedule.updates_due(recipe, recipe.steps):
+        why = f"learning starts at step {recipe.learning_starts:,}, with ratio {recipe.ratio}"
+        warnings.append(f"{recipe.steps:,} steps make no update, so the agent will learn nothing: {why}")
+    return warnings
 
 
 def checked_device(device: Any) -> str:

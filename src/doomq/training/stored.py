@@ -4,12 +4,15 @@ import hashlib
 import json
 import logging
 import shutil
+from dataclasses import replace
 from typing import Any
 
-from doomq.build import Blueprint, build
+from doomq.build import Blueprint, WarmStart, build
 from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
-from doomq.store.checkpoint import Checkpoint, DamagedFile, load_checkpoint, read_arrays
+from doomq.store.agent_file import check_fit
+from doomq.store.checkpoint import Checkpoint, DamagedFile, load_checkpoint, read_arrays, write_arrays
+from doomq.store.code import trusted_code, write_code
 from doomq.store.folder import FORMAT, RunFolder
 from doomq.store.provenance import changes, provenance, warn_of_changes
 from doomq.store.schema import ResumableRun
@@ -27,14 +30,22 @@ def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) 
     shutil.rmtree(folder.scenario_copy, ignore_errors=True)
     if not blueprint.scenario.bundled:
         blueprint.scenario.copy_to(folder.scenario_copy)
+    write_code(folder, blueprint.code)
     folder.write_recipe(blueprint.recipe)
     info = {"format": FORMAT, "seed": seed, "device": device, **provenance(blueprint.scenario)}
+    if blueprint.code.files:
+        info["code"] = blueprint.code.hashes()
+    if start := blueprint.start:
+        write_arrays(folder.start, {}, start.weights)
+        digest = hashlib.sha256(folder.start.read_bytes()).hexdigest()
+        info["init"] = {"agent": start.source, "digest": digest, "taken": start.taken, "fresh": start.fresh}
     info["id"] = hashlib.sha256(json.dumps([info, blueprint.recipe.model_dump()]).encode()).hexdigest()[:16]
     folder.write_info({**info, "status": "pending", "steps": 0, "updates": 0, "seconds": 0.0, "tests": {}})
 
 
-def open_run(folder: RunFolder) -> tuple[Blueprint, Checkpoint | None]:
+def open_run(folder: RunFolder, trust_code: bool) -> tuple[Blueprint, Checkpoint | None]:
     info, recipe = folder.info(ResumableRun), folder.recipe()
+    code = trusted_code(folder, recipe.parts, info.get("code", {}), trust_code)
     source = folder.scenario_source(info)
     scenario = load_scenario(source)
     if not scenario.bundled and (changed := changes(info.get("cfg", {}), scenario.rules)):
@@ -44,7 +55,13 @@ def open_run(folder: RunFolder) -> tuple[Blueprint, Checkpoint | None]:
     if checkpoint:
         _check_recipe(folder, _trained_with(folder, checkpoint), recipe.model_dump())
         _check_metrics(folder, checkpoint.state["metrics_bytes"])
-    return build(scenario, recipe), checkpoint
+    blueprint = build(scenario, recipe, code)
+    if checkpoint:
+        check_fit(folder, blueprint.architecture, checkpoint.parts["network"])
+    elif init := info.get("init"):
+        start = WarmStart(init["agent"], read_arrays(folder.start)[1], init["taken"], init["fresh"])
+        blueprint = replace(blueprint, start=start)
+    return blueprint, checkpoint
 
 
 def _trained_with(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:

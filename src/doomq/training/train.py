@@ -16,6 +16,7 @@ from doomq.files import canonical, user_path
 from doomq.recipe.loading import validate
 from doomq.store.agent_file import open_agent, save_agent
 from doomq.store.checkpoint import DamagedFile, read_arrays
+from doomq.store.code import trusted_code
 from doomq.store.folder import RunFolder, check_vacant, claim_folder
 from doomq.store.schema import ResumableRun
 from doomq.training.course import carry_on, illustrate
@@ -23,6 +24,7 @@ from doomq.training.plan import check_memory, checked_device, plan_run
 from doomq.training.rig import rig_up
 from doomq.training.session import Callback, Onlookers
 from doomq.training.stored import create_run, open_run
+from doomq.training.warm_start import inherits_recipe
 
 log = logging.getLogger("doomq")
 PROBE_SECONDS = 3
@@ -45,7 +47,7 @@ class Run:
 def train(
     scenario: str | Path,
     *,
-    recipe: str | Path = "fast",
+    recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -55,13 +57,16 @@ def train(
     progress: bool = True,
     report: bool = True,
     callback: Callback | None = None,
+    init: str | Path | None = None,
+    trust_code: bool = False,
 ) -> Run:
     """Train an agent. `settings` override the recipe's; `report` leaves a video and a page in the run's folder.
 
-    `callback` gets each row of metrics.jsonl, and stops the run by returning something true.
+    `callback` gets each row of metrics.jsonl, and stops the run by returning something true. `init` is an agent
+    to start from. The recipe is `fast` by default or, on that agent's own scenario, the agent's.
     """
     seed, device, onlookers = seeds.checked(seed), checked_device(device), _onlookers(progress, callback)
-    blueprint = prepare(scenario, recipe, settings or {}, steps, minutes)
+    blueprint = prepare(scenario, recipe, settings or {}, steps, minutes, init, trust_code)
     path = None if out is None else user_path(out)
     if path:
         check_vacant(path, blueprint.recipe)
@@ -84,6 +89,7 @@ def resume(
     progress: bool = True,
     report: bool = True,
     callback: Callback | None = None,
+    trust_code: bool = False,
 ) -> Run:
     """Carry on from a run's last checkpoint. `steps` sets a new total; a finished run otherwise just reports."""
     folder, onlookers = RunFolder(user_path(run)), _onlookers(progress, callback)
@@ -95,10 +101,12 @@ def resume(
         info = folder.info()
         if steps is not None and steps < info["steps"]:
             raise InputError(f"steps is the run's total, and this run has already taken {info['steps']:,}")
+        if not trust_code:
+            trusted_code(folder, folder.recipe().parts, {}, trust=False)
         if info["status"] == "finished" and info.get("eval") and steps in (None, info["steps"]):
-            _restore_files(folder, report)
+            _restore_files(folder, report, trust_code)
         else:
-            blueprint, checkpoint = open_run(folder)
+            blueprint, checkpoint = open_run(folder, trust_code)
             _check_machine(blueprint, device)
             carry_on(
                 folder, _with_steps(blueprint, steps or blueprint.recipe.steps), checkpoint, device, onlookers, report
@@ -107,7 +115,13 @@ def resume(
 
 
 def prepare(
-    scenario: str | Path, recipe: str | Path, settings: Mapping[str, Any], steps: int | None, minutes: float | None
+    scenario: str | Path,
+    recipe: str | Path | None,
+    settings: Mapping[str, Any],
+    steps: int | None,
+    minutes: float | None,
+    init: str | Path | None = None,
+    trust_code: bool = False,
 ) -> Blueprint:
     if not isinstance(settings, Mapping):
         raise InputError(f"settings must be a dict, not {settings!r}")
@@ -119,7 +133,10 @@ def prepare(
         for key in (key for key in settings if canonical(str(key)) == "steps" and settings[key] != steps):
             log.warning("the setting steps = %s gives way to the run's own steps or minutes", settings[key])
         settings = {key: value for key, value in settings.items() if canonical(str(key)) != "steps"}
-    return plan_run(load_scenario(scenario), recipe, {**settings, **({} if steps is None else {"steps": steps})})
+    played, source = load_scenario(scenario), None if init is None else open_agent(init, trust_code)
+    if source and inherits_recipe(source, played, recipe):
+        trusted_code(source.folder, source.recipe.parts, source.origin.get("code", {}), trust_code)
+    return plan_run(played, recipe, {**settings, **({} if steps is None else {"steps": steps})}, source)
 
 
 def _onlookers(progress: bool, callback: Callback | None) -> Onlookers:
@@ -128,18 +145,18 @@ def _onlookers(progress: bool, callback: Callback | None) -> Onlookers:
     return Onlookers(progress, callback)
 
 
-def _restore_files(folder: RunFolder, report: bool) -> None:
+def _restore_files(folder: RunFolder, report: bool, trust_code: bool) -> None:
     """Make again whatever a finished run lacks of its agent, video and report."""
     try:
         weights = read_arrays(folder.agent)[1]
     except DamagedFile:
-        blueprint, checkpoint = open_run(folder)
+        blueprint, checkpoint = open_run(folder, trust_code)
         if not checkpoint or checkpoint.state["tally"]["steps"] != folder.info()["steps"]:
             folder.update_info(status="interrupted")
             raise InputError(f"{folder.path} has lost its last weights; resume it again to train them anew") from None
         save_agent(folder, blueprint, weights := checkpoint.parts["network"], folder.info()["steps"])
     if report and not (folder.video.exists() and folder.report.exists()):
-        stored = open_agent(folder.path)
+        stored = open_agent(folder.path, trust_code)
         with pool_for(stored) as pool:
             illustrate(folder, stored.recipe, pool, weights)
 

@@ -52,14 +52,15 @@ class Trainer:
     def __init__(self, blueprint: Blueprint, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
         recipe = self.recipe = blueprint.recipe
         self._seed, self._pool, self._collector = seed, pool, blueprint.collector
-        network = build_network(blueprint.architecture, seeds.derive(seed, seeds.Stream.WEIGHTS))
-        self.learner = Learner(network, blueprint.learner, device)
+        start = blueprint.start.weights if blueprint.start else {}
+        network = build_network(blueprint.architecture, seeds.derive(seed, seeds.Stream.WEIGHTS), start)
+        self.learner = Learner(network, blueprint.learner, device, seeds.derive(seed, seeds.Stream.LOSSES))
         self._collectors = Collectors(pool.collectors, shares, network)
         self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
         self.tally = Tally(unpaid=True)
         self.time_spent: dict[str, float] = defaultdict(float)
         self._env_states = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
-        self._returns = ReturnRange()
+        self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
 
     def play_round(self) -> list[Episode]:
         """Collect the next chunk with the current weights, and meanwhile make the updates that earlier steps earned.
@@ -180,7 +181,7 @@ class Trainer:
         tally = self.tally
         for own, *further in torch.stack(losses).tolist() if losses else []:
             tally.loss = _smoothed(tally.loss, own)
-            for name, loss in zip(list(self.learner.losses)[1:], further, strict=True):
+            for name, loss in zip(self.learner.loss_names, further, strict=True):
                 tally.losses[name] = _smoothed(tally.losses.get(name), loss)
         if not math.isfinite(tally.loss or 0.0):
             raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
@@ -199,9 +200,11 @@ class Trainer:
         recipe, seen = self.recipe, self._returns
         if recipe.head == "scalar":
             return
+        before = seen.support()
         seen.observe(*self.replay.recent(LOOKBACK + 2 * recipe.chunk), recipe.discount)
         if recipe.support == "auto":
-            self.learner.set_support(*seen.support())
+            if seen.support() != before:
+                self.learner.set_support(*seen.support())
         elif not self.tally.warned_of_support and (seen.low < recipe.support[0] or seen.high > recipe.support[1]):
             self.tally.warned_of_support = True
             log.warning(

@@ -1,0 +1,87 @@
+"""One of our environments with a Gymnasium face. Its engine lives in a worker, which leaves nothing behind."""
+
+import itertools
+import logging
+import math
+import os
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from doomq import seeds
+from doomq.build import Blueprint
+from doomq.env.scenario import load_scenario
+from doomq.errors import InputError
+from doomq.machine import allowed_cores
+from doomq.training.plan import plan_run
+from doomq.workers.pool import Pool
+from doomq.workers.stepping import Moment, advance
+
+log = logging.getLogger("doomq")
+SMALLEST_SIDE = 36  # that the usual Atari convolutions accept
+_made = itertools.count()
+
+
+def make_env(
+    scenario: str | Path, *, recipe: str | Path = "fast", settings: Mapping[str, Any] | None = None
+) -> "DoomEnv":
+    """The recipe's observations, actions and training reward, as a `gymnasium.Env`."""
+    blueprint = plan_run(load_scenario(scenario), recipe, settings or {})
+    for note in blueprint.notes:
+        log.warning("%s", note)
+    return DoomEnv(blueprint)
+
+
+class DoomEnv(gymnasium.Env):
+    def __init__(self, blueprint: Blueprint) -> None:
+        spec, (channels, *sides) = blueprint.architecture.spec, blueprint.architecture.picture_shape
+        self._repeats = [math.ceil(SMALLEST_SIDE / side) for side in sides]
+        spaces: dict[str, gymnasium.Space] = {
+            "picture": gymnasium.spaces.Box(0, 255, (channels, *np.multiply(sides, self._repeats)), np.uint8)
+        }
+        if inputs := len(spec.inputs) * blueprint.architecture.frame_stack:
+            spaces["inputs"] = gymnasium.spaces.Box(-(2.0**31), 2.0**31, (inputs,), np.float32)
+        self.observation_space = gymnasium.spaces.Dict(spaces)
+        sizes = list(spec.sizes)
+        self.action_space = gymnasium.spaces.MultiDiscrete(sizes) if sizes[1:] else gymnasium.spaces.Discrete(sizes[0])
+        cores = allowed_cores()
+        pool = Pool(blueprint.env, blueprint.architecture, [cores[(os.getpid() + next(_made)) % len(cores)]], [1])
+        self._worker, self._close = pool.collectors[0], weakref.finalize(self, pool.close)
+        self._moment: Moment | None = None
+        self._stake = 0.0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`seed` starts the episode that `doomq eval --seed` does. Those after it are drawn from the training range."""
+        super().reset(seed=seed)
+        if options:
+            raise InputError(f"reset takes no options, and was given {', '.join(options)}")
+        if seed is None:
+            seed = int(self.np_random.integers(seeds.TRAINING.start, seeds.TRAINING.stop))
+        else:
+            self._stake = 0.0
+        self._moment = Moment(seed % 2**32, [])
+        return self._advance(self._moment, None)[0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._moment:
+            raise InputError("the episode has ended, or none has begun; call reset()")
+        if not self.action_space.contains(action):
+            raise InputError(f"{action!r} is not an action of {self.action_space}")
+        return self._advance(self._moment, tuple(np.ravel(action).tolist()))
+
+    def close(self) -> None:
+        self._close()
+
+    def _advance(self, moment: Moment, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._close.alive:
+            raise InputError("the environment is closed")
+        self._worker.ask(advance, moment, action, self._stake)
+        picture, inputs, reward, terminal, episode, self._stake = self._worker.answer()
+        self._moment = None if episode else Moment(moment.seed, [*moment.actions, action] if action else [])
+        observation = {"picture": picture.repeat(self._repeats[0], 1).repeat(self._repeats[1], 2)}
+        observation |= {"inputs": inputs} if len(inputs) else {}
+        return observation, reward, terminal, bool(episode) and not terminal, {"score": episode} if episode else {}

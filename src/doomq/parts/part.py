@@ -1,0 +1,73 @@
+"""One encoder, loss or reward term of a user's, by the reference that a recipe holds."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from doomq.errors import RunError
+from doomq.parts.blame import describe_failure, source_of
+from doomq.parts.code import Code
+
+FOLDER = "code/"
+Result = TypeVar("Result")
+
+
+class PartError(RunError):
+    """A user's part raised, or gave something unusable."""
+
+
+@dataclass(frozen=True)
+class Part:
+    role: str
+    reference: str  # "code/idea.py:Name" for a copied file, or "package.module:Name" for an installed module
+    code: Code
+
+    @property
+    def name(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    @property
+    def is_class(self) -> bool:
+        found = self.load()
+        return inspect.isclass(getattr(found, "func", found))
+
+    def load(self) -> Any:
+        """Runs the user's file, once in each process."""
+        home = self.reference.rpartition(":")[0]
+        if home.startswith(FOLDER):
+            name = home.removeprefix(FOLDER).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            module = self.call(self.code.module, name)
+        else:
+            module = self.call(importlib.import_module, home)
+        try:
+            found = functools.reduce(getattr, self.name.split("."), module)
+        except AttributeError:
+            raise PartError(f"the {self.role} {self.name} is not in {module.__file__}") from None
+        if not callable(found):
+            raise PartError(f"the {self.role} {self.name} in {module.__file__} is not a class or a function")
+        return found
+
+    def make(self, *offered: Any) -> Any:
+        """A function as it is, or else an object of the class, given as much of `offered` as it needs."""
+        found = self.load()
+        if not self.is_class:
+            return found
+        parameters = inspect.signature(found).parameters.values()
+        positional = [parameter for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
+        required = sum(parameter.default is parameter.empty for parameter in positional)
+        return self.call(found, *offered[: max(required, bool(positional))])
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return function(*arguments)
+        except (Exception, SystemExit) as error:
+            raise PartError(describe_failure(f"{self.role} {self.name}", error)) from error
+
+    def describe(self) -> str:
+        return f"the {self.role} {self.name}{source_of(self.load())}"
+
+    def problem(self, what: str) -> PartError:
+        return PartError(f"{self.describe()} {what}")
