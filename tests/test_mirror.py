@@ -37,7 +37,14 @@ def mismatch_after_learning(scenario, settings):
         np.ones((STEPS - 1, 1), np.float32),
     )
     batch = Batch(
-        *sequence(pictures, actions), actions[1:, :1, None].copy(), ones, first[1:], first[1:], ones, ones, ones
+        *sequence(pictures, actions),
+        np.zeros((STEPS - 1, 1, len(spec.groups)), int) + np.arange(STEPS - 1)[:, None, None] % 2,
+        ones,
+        first[1:],
+        first[1:],
+        ones,
+        ones,
+        ones,
     )
     for seed in range(3):
         learner.update(batch, 1e-3, seed)
@@ -53,6 +60,7 @@ def mismatch_after_learning(scenario, settings):
     ("scenario", "settings"),
     [
         *((name, {}) for name in ("basic", "defend_the_center", "health_gathering_supreme", "deadly_corridor")),
+        ("deathmatch", {}),
         ("take_cover", {"frame_stack": 2, "noisy": True}),
         ("take_cover", {"dense": 0, "layer_norm": False}),
         ("take_cover", {"dense": 0, "layer_norm": False, "memory": 0, "stored_state": False, "head": "scalar"}),

@@ -70,7 +70,7 @@ def test_folded_encoder_equals_plain_convolutions_with_their_gradients_and_param
 
 
 @pytest.mark.parametrize("settings", [{}, {"frame_stack": 2, "last_action": "one_hot"}], ids=["plain", "stacked"])
-@pytest.mark.parametrize("scenario", ["basic", "health_gathering_supreme"])
+@pytest.mark.parametrize("scenario", ["basic", "health_gathering_supreme", "deathmatch"])
 @pytest.mark.parametrize("name", named_recipes())
 def test_the_fast_policy_computes_what_the_network_does(name, scenario, settings):
     recipe = planned(scenario, name, **settings).architecture

@@ -45,8 +45,6 @@ def test_untidy_files_read_like_clean_ones(cfg, saved):
         ("living_reward = -2", "GameArgs += -JOIN localhost", "'-JOIN'.*network game"),
         ("living_reward = -2", "game_args = +exec script.cfg", r"'\+exec'"),
         ("living_reward = -2", "game_args = +name a;quit", "'a;quit'"),
-        ("ATTACK", "TURN_LEFT_RIGHT_DELTA", "analog buttons.*--set 'buttons="),
-        ("ATTACK", "ATTACK USE JUMP CROUCH RELOAD ZOOM SPEED STRAFE", "768 actions.*--set 'buttons="),
     ],
 )
 def test_what_would_train_on_the_wrong_thing_is_refused(cfg, old, new, message):
@@ -64,7 +62,7 @@ def test_a_users_file_gets_no_bundled_settings_by_its_name(cfg):
     assert planned(cfg(CLEAN_CFG, "defend_the_center.cfg")).recipe.shaping_fall == {}
 
 
-def test_picking_buttons_makes_a_refused_scenario_playable():
+def test_buttons_replace_the_scenarios():
     assert len(planned("deathmatch", buttons=["TURN_LEFT", "TURN_RIGHT", "ATTACK"]).architecture.spec.choices) == 6
 
 

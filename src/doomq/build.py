@@ -47,7 +47,7 @@ class Blueprint:
     code: Code
     start: WarmStart | None = None
     notes: Sequence[str] = ()  # on what was asked for and will have no effect
-    tuned: bool | None = None  # whether the recipe has a section for this scenario; a stored run does not say
+    tuned: str | None = None  # the recipe's section that applies, if any; a stored run does not say
 
     @property
     def scenario(self) -> Scenario:
@@ -81,7 +81,7 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
     buttons, variables = checked("button", buttons), checked("game variable", variables)
     checked("resolution", [recipe.resolution])
-    groups = action_groups(buttons, recipe.opposing_buttons)
+    groups = action_groups(buttons, recipe.opposing_buttons, recipe.joint_actions)
     return _fill(View, recipe, buttons=buttons, variables=variables, groups=groups)
 
 

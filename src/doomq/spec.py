@@ -46,8 +46,9 @@ class Spec:
         opposite = {left: right for left, right in _SIDES.items() if {left, right} <= set(self.buttons)}
         opposite |= {right: left for left, right in opposite.items()}
         order = [self.buttons.index(opposite.get(button, button)) for button in self.buttons]
+        signs = [-1 if button.endswith("LEFT_RIGHT_DELTA") else 1 for button in self.buttons]
         return [
-            start + group.index(tuple(choice[index] for index in order))
+            start + group.index(tuple(sign * choice[index] for sign, index in zip(signs, order, strict=True)))
             for start, group in zip(self.starts, self.groups, strict=True)
             for choice in group
         ]

@@ -3,10 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from doomq.errors import InputError
 from doomq.spec import Buttons
 
-MAX_ACTIONS = 256
 _OPPOSITES = [
     {"MOVE_LEFT", "MOVE_RIGHT"},
     {"TURN_LEFT", "TURN_RIGHT"},
@@ -15,21 +13,83 @@ _OPPOSITES = [
     {"LOOK_UP", "LOOK_DOWN"},
     {"SELECT_NEXT_WEAPON", "SELECT_PREV_WEAPON"},
 ]
-_HOW_TO_PICK = """pick on/off buttons with --set 'buttons=["TURN_LEFT","TURN_RIGHT","MOVE_FORWARD","ATTACK"]'"""
+# Degrees a tic for turning and looking: aiming, following and sweeping. For moving, the engine's running speed.
+_SPEEDS = {
+    "TURN_LEFT_RIGHT_DELTA": (1, 3, 8),
+    "LOOK_UP_DOWN_DELTA": (1,),
+    "MOVE_FORWARD_BACKWARD_DELTA": (50,),
+    "MOVE_LEFT_RIGHT_DELTA": (40,),
+    "MOVE_UP_DOWN_DELTA": (25,),
+}
+# An agent presses at most one button of each group at a time.
+_GROUPS = {
+    "move": ("MOVE_FORWARD", "MOVE_BACKWARD", "MOVE_FORWARD_BACKWARD_DELTA"),
+    "strafe": ("MOVE_LEFT", "MOVE_RIGHT", "MOVE_LEFT_RIGHT_DELTA"),
+    "turn": ("TURN_LEFT", "TURN_RIGHT", "TURN_LEFT_RIGHT_DELTA", "TURN180"),
+    "look": ("LOOK_UP", "LOOK_DOWN", "LOOK_UP_DOWN_DELTA"),
+    "climb": ("JUMP", "CROUCH", "LAND", "MOVE_UP", "MOVE_DOWN", "MOVE_UP_DOWN_DELTA"),
+    "fire": ("ATTACK", "ALTATTACK", "RELOAD", "ZOOM"),
+    "weapon": (
+        *(f"SELECT_WEAPON{n}" for n in range(10)),
+        "SELECT_NEXT_WEAPON",
+        "SELECT_PREV_WEAPON",
+        "DROP_SELECTED_WEAPON",
+    ),
+    "use": ("USE", "ACTIVATE_SELECTED_ITEM", "SELECT_NEXT_ITEM", "SELECT_PREV_ITEM", "DROP_SELECTED_ITEM"),
+    "run": ("SPEED",),
+    "sidestep": ("STRAFE",),
+}
+# A button is left alone where these others do all that it does.
+_SPARE = {
+    "TURN_LEFT": {"TURN_LEFT_RIGHT_DELTA"},
+    "TURN_RIGHT": {"TURN_LEFT_RIGHT_DELTA"},
+    "LOOK_UP": {"LOOK_UP_DOWN_DELTA"},
+    "LOOK_DOWN": {"LOOK_UP_DOWN_DELTA"},
+    "MOVE_LEFT_RIGHT_DELTA": {"MOVE_LEFT", "MOVE_RIGHT"},
+    "MOVE_FORWARD_BACKWARD_DELTA": {"MOVE_FORWARD", "MOVE_BACKWARD"},
+    "STRAFE": {"MOVE_LEFT", "MOVE_RIGHT"},
+}
+_SMALL = 54  # combinations: moving, strafing, turning and firing
 
 
-def action_groups(buttons: Sequence[str], opposing: bool) -> tuple[tuple[Buttons, ...], ...]:
-    if analog := [button for button in buttons if button.endswith("_DELTA")]:
-        raise InputError(f"Q-learning cannot use analog buttons ({', '.join(analog)}); {_HOW_TO_PICK}")
-    exclusive = [] if opposing else [pair for pair in _OPPOSITES if pair <= set(buttons)]
-    count = 3 ** len(exclusive) * 2 ** (len(buttons) - 2 * len(exclusive))
-    if count > MAX_ACTIONS:
-        raise InputError(
-            f"{len(buttons)} buttons make {count:,} actions, over the {MAX_ACTIONS} allowed; {_HOW_TO_PICK}"
+def action_groups(buttons: Sequence[str], opposing: bool, joint: int) -> tuple[tuple[Buttons, ...], ...]:
+    """One group of every combination if there are at most `joint`, and otherwise a group for each kind of button."""
+    if _combinations(buttons, opposing) <= joint:
+        pressings = itertools.product((0, 1), repeat=len(buttons))
+        exclusive = _exclusive(buttons, opposing)
+        return (
+            tuple(p for p in pressings if not any(pair <= set(itertools.compress(buttons, p)) for pair in exclusive)),
         )
-    combinations = tuple(
-        pressed
-        for pressed in itertools.product((0, 1), repeat=len(buttons))
-        if not any(pair <= set(itertools.compress(buttons, pressed)) for pair in exclusive)
-    )
-    return (combinations,)
+    used = set(buttons) - set(spare_buttons(buttons))
+    # SPEED also quickens on/off turns, which spoils aiming. With analog turns there is no reason to walk.
+    held = {"SPEED": 1} if {"SPEED", "TURN_LEFT_RIGHT_DELTA"} <= used else {}
+    groups: list[tuple[Buttons, ...]] = []
+    for members in _GROUPS.values():
+        presses = [{button: value} for button in members if button in used - held.keys() for value in _values(button)]
+        if presses:
+            always = {} if groups else held
+            groups.append(tuple(tuple((always | press).get(name, 0) for name in buttons) for press in [{}, *presses]))
+    return tuple(groups)
+
+
+def spare_buttons(buttons: Sequence[str]) -> list[str]:
+    return [button for button in buttons if button in _SPARE and _SPARE[button] <= set(buttons)]
+
+
+def is_combat(buttons: Sequence[str]) -> bool:
+    """Whether the player can roam and shoot, with more at hand than the small scenarios offer."""
+    able = all(set(_GROUPS[group]) & set(buttons) for group in ("move", "turn"))
+    return able and "ATTACK" in buttons and _combinations(buttons, opposing=False) > _SMALL
+
+
+def _exclusive(buttons: Sequence[str], opposing: bool) -> list[set[str]]:
+    return [] if opposing else [pair for pair in _OPPOSITES if pair <= set(buttons)]
+
+
+def _combinations(buttons: Sequence[str], opposing: bool) -> float:
+    pairs = len(_exclusive(buttons, opposing))
+    return float("inf") if _SPEEDS.keys() & set(buttons) else 3**pairs * 2 ** (len(buttons) - 2 * pairs)
+
+
+def _values(button: str) -> list[int]:
+    return [sign * speed for speed in _SPEEDS[button] for sign in (-1, 1)] if button in _SPEEDS else [1]

@@ -63,7 +63,7 @@ class Env:
         self._unchecked = {name for name in config.shaped if name.startswith("USER")}
         self._triggers = [index for index, name in enumerate(self.spec.buttons) if name.endswith("ATTACK")]
         self._sways = config.view.weapon and any(name.startswith(("MOVE_", "STRAFE")) for name in self.spec.buttons)
-        self._drawn = 0  # frames since the weapon was known to be still
+        self._sway = 0  # at most
         self.observer = Observer(config.view)
         self.state: GameState
         self.seed = -1
@@ -106,18 +106,21 @@ class Env:
 
     def _new_game(self) -> vizdoom.DoomGame:
         game = self._config.new_game()
-        self._living_reward, self._drawn = game.get_living_reward(), 0
+        self._living_reward, self._sway = game.get_living_reward(), 0
         game.set_living_reward(_TIC)
         return game
 
     def _still_the_weapon(self) -> None:
-        """Its sway outlives `new_episode`, and would let one episode change the next one's pictures."""
+        """Its sway outlives `new_episode`, and would let one episode change the next one's pictures.
+
+        Idle frames of a spare episode wear it off, and the real episode's first frame takes the last unit.
+        """
         game = self.engine.game
-        for frame in range(min(self._drawn, _BOB_FRAMES) * self._sways):
+        for frame in range((self._sway - 1) * self._sways):
             if frame == 0 or game.is_episode_finished():
                 game.new_episode()
             game.make_action([0] * len(self.spec.buttons), 1)
-        self._drawn = 0
+        self._sway = 0
 
     def _restart(self) -> None:
         for _ in range(START_ATTEMPTS):
@@ -161,7 +164,6 @@ class Env:
     def _press(self, action: Action) -> float:
         if self.over:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
-        self._drawn += 1
         with self.engine.watched():
             return self.engine.game.make_action(self.spec.press(action), self._tics())
 
@@ -175,6 +177,8 @@ class Env:
         self._unchecked -= {
             name for name in self._unchecked if self._variables.check_scale(name, before, self._readings)
         }
+        busy = config.scenario.stock_weapons and not (finished or self._readings["ATTACK_READY"])  # and so not swaying
+        self._sway = max(0, self._sway - 1) if busy else min(self._sway + 1, _BOB_FRAMES)
         buttons = self.spec.press(action)
         self._score.add(reward, tics, before, self._readings, any(buttons[at] for at in self._triggers), died)
         self.actions.append(action)

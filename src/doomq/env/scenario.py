@@ -11,6 +11,7 @@ import vizdoom
 
 from doomq.bundled import bundled_scenarios, engine_folder
 from doomq.env import cfg
+from doomq.env.actions import is_combat
 from doomq.env.wad import Wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
@@ -28,11 +29,16 @@ class Scenario:
     time_limit: int  # 0 if it has none
     map: str
     own_map: bool  # or else it is a level of the game's
+    stock_weapons: bool
     rules: dict[str, Any]  # whatever else in the cfg decides an episode, by its key
 
     @property
     def bundled_name(self) -> str | None:
         return self.name if self.bundled else None
+
+    @property
+    def combat(self) -> bool:
+        return is_combat(self.buttons)
 
     def hashes(self) -> dict[str, str]:
         hashes = {}
@@ -130,6 +136,7 @@ def _scenario(path: Path, text: str) -> Scenario:
         variables=variables,
         time_limit=game.get_episode_timeout(),
         map=map_name,
+        stock_weapons=not any(wad.defines_actors for wad in own),
         own_map=home is not base,
         rules={"doom_map": map_name, "available_buttons": list(buttons), "available_game_variables": list(variables)}
         | cfg.rules_of(game),

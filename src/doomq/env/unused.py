@@ -27,6 +27,8 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
 
     if withheld := [what for key, what in _BUFFERS.items() if differs(key, False)]:
         yield f"{scenario.name} turns on {', '.join(withheld)}, which the agent will not get"
+    if idle := [name for at, name in enumerate(view.buttons) if not any(choice[at] for choice in view.spec.choices)]:
+        yield f"the agent leaves {', '.join(idle)} alone, since its other buttons do the same"
     used = {
         "screen_resolution": f"res_{view.resolution}",
         "screen_format": "gray8" if view.grey else "rgb24",

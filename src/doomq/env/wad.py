@@ -32,6 +32,10 @@ class Wad:
         following = enumerate(self._lumps[1:])
         self.maps = {self._lumps[index][0]: index for index, lump in following if lump[0] in ("THINGS", "TEXTMAP")}
 
+    @property
+    def defines_actors(self) -> bool:
+        return self.archive or any(lump[0] in ("DECORATE", "DEHACKED") for lump in self._lumps)
+
     def has_player_start(self, map_name: str) -> bool:
         index = self.maps[map_name]
         kind, at, length = self._lumps[index + 1]

@@ -1,7 +1,7 @@
 """A played episode, drawn again tic by tic at a larger size, with the agent's action values beside it."""
 
 from collections.abc import Iterator
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -12,7 +12,7 @@ from PIL import Image
 from doomq.env.camera import TICS_PER_SECOND, replay
 from doomq.env.env import EnvConfig
 from doomq.evaluation.play import Playthrough
-from doomq.spec import Action, Spec
+from doomq.spec import Action, Buttons, Spec
 
 MOST_BARS = 10
 _BACKGROUND, _TEXT, _BAR, _CHOSEN = (22, 24, 29), (235, 235, 235), (88, 98, 116), (240, 150, 40)
@@ -53,14 +53,19 @@ def _panel(spec: Spec, values: np.ndarray, action: Action, total: float, height:
         cv2.putText(panel, text, origin, cv2.FONT_HERSHEY_SIMPLEX, size * unit, _TEXT, 1, cv2.LINE_AA)
 
     write(f"return {total:.5g}", 18, 0.45)
-    shown = np.sort(np.argsort(-values)[:MOST_BARS])
+    shown = np.sort(np.lexsort([-values, ~np.isin(range(len(values)), chosen)])[:MOST_BARS])
     low, spread = values[shown].min(), float(np.ptp(values[shown])) or 1.0
     pitch = min(34, 210 / len(shown))
     for row, choice in enumerate(shown):
         top = 28 + row * pitch
-        name = " + ".join(compress(spec.buttons, choices[choice])).lower().replace("move_", "") or "wait"
+        name = " + ".join(_named(spec, choices[choice])).lower().replace("move_", "") or "wait"
         write(f"{values[choice]:.3g}  {name.replace('_', ' ')}", top + 10)
         right = 8 + 160 * (0.05 + 0.95 * (values[choice] - low) / spread)
         corners = (round(8 * unit), round((top + 14) * unit)), (round(right * unit), round((top + pitch * 0.8) * unit))
         cv2.rectangle(panel, *corners, _CHOSEN if choice in chosen else _BAR, cv2.FILLED)
     return panel
+
+
+def _named(spec: Spec, pressed: Buttons) -> list[str]:
+    named = zip(spec.buttons, pressed, strict=True)
+    return [f"{name.partition('_')[0]} {v:+g}" if name.endswith("_DELTA") else name for name, v in named if v]

@@ -123,6 +123,16 @@ class Architecture:
     def features(self) -> int:
         return self.encoder.features if self.encoder else math.prod(self.feature_maps[-1])
 
+    @cached_property
+    def centring(self) -> np.ndarray:
+        """[choices, choices]. It leaves each output its advantage within its group, over a level that all groups share.
+
+        With `dueling` that level is the value, added later. Without, it is the sum of the groups' means.
+        """
+        group = np.repeat(range(len(self.spec.sizes)), self.spec.sizes)
+        share, together = 1 / np.array(self.spec.sizes)[group], group[:, None] == group
+        return (np.eye(len(group)) - together * share + (not self.dueling) * share).astype(np.float32)
+
     @property
     def pixel_scale(self) -> tuple[int, int]:
         """Unless whitened, the network sees (pixel - first) / second. Doom is dark, so its centre is low."""

@@ -19,6 +19,7 @@ from doomq.network.units import twin_of_each_number
 class Network(nn.Module):
     support: Tensor
     starts: Tensor
+    centring: Tensor
     twins: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
@@ -38,6 +39,7 @@ class Network(nn.Module):
         low, high = (-1.0, 1.0) if architecture.support == "auto" else architecture.support
         self.register_buffer("support", torch.linspace(low, high, architecture.atoms))
         self.register_buffer("starts", torch.tensor(architecture.spec.starts), persistent=False)
+        self.register_buffer("centring", torch.tensor(architecture.centring), persistent=False)
         if architecture.mirror:
             axes = architecture.tensors()
             twins = [torch.from_numpy(twin_of_each_number(axes[name])) for name, _ in self.named_parameters()]
@@ -69,7 +71,10 @@ class Network(nn.Module):
             seen.append(remembered)
         x = torch.cat(seen, 2) if seen else x
         outputs = self.advantage(x, mode).unflatten(2, (-1, self.architecture.atoms))
-        if self.value:
+        if len(self.starts) > 1:
+            outputs = self.centring @ outputs
+            outputs = outputs + self.value(x, mode).unsqueeze(2) if self.value else outputs
+        elif self.value:
             outputs = outputs + (self.value(x, mode).unsqueeze(2) - outputs.mean(2, keepdim=True))
         return outputs, state
 
@@ -81,8 +86,12 @@ class Network(nn.Module):
         return torch.stack([x.argmax(2) for x in self.action_values(outputs).split(self.architecture.spec.sizes, 2)], 2)
 
     def of_actions(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        """Outputs to those of actions [T, B, groups]: [T, B, atoms]."""
-        return outputs.gather(2, (actions + self.starts)[..., None].expand(-1, -1, -1, outputs.shape[3])).squeeze(2)
+        """Outputs to those of actions [T, B, groups]: the shared level plus each choice's advantage, [T, B, atoms]."""
+        chosen = outputs.gather(2, (actions + self.starts)[..., None].expand(-1, -1, -1, outputs.shape[3]))
+        if len(self.starts) == 1:
+            return chosen.squeeze(2)
+        level = outputs[:, :, : self.architecture.spec.sizes[0]].mean(2)
+        return chosen.sum(2) - (len(self.starts) - 1) * level
 
     def tie(self, gradients: list[Tensor]) -> None:
         """Give twin weights the mean of their gradients."""

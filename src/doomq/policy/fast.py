@@ -79,7 +79,10 @@ class Policy:
     def _values(self, x: np.ndarray, mode: StochasticMode) -> np.ndarray:
         support = self._weights["support"]
         outputs = self._linear("advantage", x, mode).reshape(len(x), -1, len(support))
-        if self.architecture.dueling:
+        if len(self.architecture.spec.groups) > 1:
+            outputs = self.architecture.centring @ outputs
+            outputs += self._linear("value", x, mode)[:, None] if self.architecture.dueling else 0
+        elif self.architecture.dueling:
             outputs += (self._linear("value", x, mode) - outputs.sum(1) / outputs.shape[1])[:, None]
         if self.architecture.head == "scalar":
             return outputs[..., 0]

@@ -16,6 +16,7 @@ from doomq.recipe.toml import flattened, parse_value, read_toml, unique
 
 log = logging.getLogger("doomq")
 NAMED = Path(__file__).parent / "named"
+COMBAT = "combat"  # a section for every scenario of that kind
 MAX_BASES = 32
 
 
@@ -23,7 +24,7 @@ class Layer(NamedTuple):
     settings: Mapping[str, Any]
     path: Path | None = None
     chosen: bool = True  # by the user, and not by a named recipe or a stored run
-    section: bool = False  # for this scenario alone
+    section: str = ""
 
 
 def named_recipes() -> list[str]:
@@ -44,13 +45,15 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load_recipe(source: str | Path, scenario: str | None, overrides: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(
+    source: str | Path, scenario: str | None, overrides: Mapping[str, Any] | None = None, combat: bool = False
+) -> Recipe:
     """The resolved recipe. `scenario` is a bundled scenario's name, or None for a user's own."""
-    return validate(*merge([*read_layers(source, scenario), Layer(overrides or {})]))
+    return validate(*merge([*read_layers(source, scenario, combat), Layer(overrides or {})]))
 
 
-def read_layers(source: str | Path, scenario: str | None) -> list[Layer]:
-    return _layers(_find(source, Path()), scenario, ())
+def read_layers(source: str | Path, scenario: str | None, combat: bool) -> list[Layer]:
+    return _layers(_find(source, Path()), [*[COMBAT] * combat, *filter(None, [scenario])], ())
 
 
 def merge(layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, Layer]]:
@@ -106,7 +109,7 @@ def _find(source: str | Path, beside: Path) -> Path:
     raise unknown("recipe", str(source), named_recipes())
 
 
-def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[Layer]:
+def _layers(path: Path, wanted: list[str], seen: tuple[Path, ...]) -> list[Layer]:
     if path.resolve() in seen or len(seen) > MAX_BASES:
         raise InputError(f"{path}: the recipe is its own base, or has over {MAX_BASES}")
     own = unique(read_toml(path).items(), path)
@@ -121,20 +124,19 @@ def _layers(path: Path, scenario: str | None, seen: tuple[Path, ...]) -> list[La
             found = _find(str(name), path.parent)
         except InputError as error:
             raise InputError(f"{place(path, 'base')}{error}") from None
-        layers += _layers(found, scenario, (*seen, path.resolve()))
+        layers += _layers(found, wanted, (*seen, path.resolve()))
         if len(layers) > MAX_BASES:
             raise InputError(f"{path}: the recipe has over {MAX_BASES} bases")
     # A run's recipe.toml lists every setting, used or not.
     chosen = path.parent != NAMED and len(own) < len(Recipe.model_fields) * 3 / 4
     layers.append(Layer({"name": path.stem, **own}, path, chosen))
-    for name, section in unique(sections.items(), path).items():
-        if name not in bundled_scenarios():
-            raise InputError(f"{place(path, name)}{unknown('scenario', name, bundled_scenarios())}")
-        if name == scenario:
-            layers.append(Layer(section, path, chosen, section=True))
-        elif chosen:
+    sections = unique(sections.items(), path)
+    for name, section in sections.items():
+        if name not in (known := [*bundled_scenarios(), COMBAT]):
+            raise InputError(f"{place(path, name)}{unknown('scenario', name, known)}")
+        if chosen and name not in wanted:
             _check_each(Layer(section, path))
-    return layers
+    return layers + [Layer(sections[name], path, chosen, name) for name in wanted if name in sections]
 
 
 def _check_each(layer: Layer) -> None:

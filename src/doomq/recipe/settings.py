@@ -80,6 +80,7 @@ class Recipe(BaseModel):
     buttons: list[Name] = []
     extra_buttons: list[Name] = []
     opposing_buttons: bool = True
+    joint_actions: Whole = Field(256, ge=0, le=256)
 
     # Observations
     resolution: Size = "160x120"

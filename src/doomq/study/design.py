@@ -152,7 +152,9 @@ def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], s
             raise InputError(f"k must be a number from -64 to 64, not {k!r}")
         if "learning_rate" in settings:
             raise InputError("learning_rate is set, and so is rate_follows_ratio; vary k instead")
-        own, reference = (load_recipe(recipe, scenario.bundled_name, s) for s in (settings, {"ratio": rule.ratio}))
+        own, reference = (
+            load_recipe(recipe, scenario.bundled_name, s, scenario.combat) for s in (settings, {"ratio": rule.ratio})
+        )
         settings["learning_rate"] = rule.rate * float(reference.updates_per_step / own.updates_per_step) * 2**k
     blueprint = plan_run(scenario, recipe, settings)
     resolved = {key: getattr(blueprint.recipe, key) if key in Recipe.model_fields else v for key, v in point.items()}

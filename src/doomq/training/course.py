@@ -93,8 +93,8 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
     recipe, scenario = blueprint.recipe, blueprint.scenario
     notes = [f"from step {taken:,} to {recipe.steps:,}"]
     if blueprint.tuned is not None:
-        notes.append(f"with its settings for {scenario.name}" if blueprint.tuned else "with its general settings")
-    if blueprint.tuned is False and not scenario.bundled and canonical(scenario.name) in bundled_scenarios():
+        notes.append(f"with its settings for {blueprint.tuned}" if blueprint.tuned else "with its general settings")
+    if blueprint.tuned == "" and not scenario.bundled and canonical(scenario.name) in bundled_scenarios():
         notes[-1] += f" (only the bundled {scenario.name} gets that scenario's own)"
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")

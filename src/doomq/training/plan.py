@@ -45,7 +45,11 @@ def plan_run(
     """A new run. Some of these refusals are later than runs that are stored, and those still have to open."""
     if is_importing():
         raise InputError("this file starts a run when it is imported; put that under `if __name__ == '__main__':`")
-    layers = warm_layers(init, scenario, recipe) if init else read_layers(recipe or "fast", scenario.bundled_name)
+    layers = (
+        warm_layers(init, scenario, recipe)
+        if init
+        else read_layers(recipe or "fast", scenario.bundled_name, scenario.combat)
+    )
     layers = [_anchored(layer) for layer in [*layers, Layer(settings)]]
     merged, origins = merge(layers)
     merged, code = capture(merged)
@@ -60,7 +64,11 @@ def plan_run(
     notes = [*unused_settings(blueprint.recipe, chosen, numbers), *unused_lines(blueprint.env)]
     if not scenario.own_map:
         notes.append(f"{scenario.name} has no map of its own, and plays {scenario.map} of {scenario.game_wad.name}")
-    tuned = None if init and inherits_recipe(init, scenario, recipe) else any(layer.section for layer in layers)
+    tuned = (
+        None
+        if init and inherits_recipe(init, scenario, recipe)
+        else max(reversed(layers), key=lambda layer: bool(layer.section)).section
+    )
     return replace(blueprint, notes=notes, tuned=tuned, start=warm_start(init, blueprint) if init else None)
 
 

@@ -32,10 +32,13 @@ def warm_layers(source: StoredAgent, scenario: Scenario, recipe: Any) -> list[La
         warm["epsilon_start"] = own["epsilon_end"]
     if inherits_recipe(source, scenario, recipe):
         # A shipped agent's own length would be an hour.
-        warm |= {"steps": min(own["steps"], load_recipe("fast", scenario.bundled_name).steps), "full_steps": 0}
+        warm |= {
+            "steps": min(own["steps"], load_recipe("fast", scenario.bundled_name, combat=scenario.combat).steps),
+            "full_steps": 0,
+        }
         return [Layer(own | warm, chosen=False)]
     warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
-    layers = read_layers(recipe or "fast", scenario.bundled_name)
+    layers = read_layers(recipe or "fast", scenario.bundled_name, scenario.combat)
     named = [layer for layer in layers if not layer.chosen]
     return [*named, Layer(warm, chosen=False), *(layer for layer in layers if layer.chosen)]
 
