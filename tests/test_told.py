@@ -139,7 +139,10 @@ def test_a_cfg_line_without_effect_is_reported(cfg, lines, told):
 
 
 def test_so_are_a_bundled_scenarios_sound_and_a_cfg_without_a_wad(cfg):
-    assert "sound, which the agent will not get" in run_doomq("train", "basic_audio", "--dry-run").stderr
+    assert (
+        "sound, which the agent will not get"
+        in run_doomq("train", "basic_audio", "--recipe", "dqn", "--dry-run").stderr
+    )
     assert "MAP01 of freedoom2.wad" in warnings_for(planned(cfg("available_buttons = { ATTACK }")))[0]
 
 
@@ -152,10 +155,10 @@ def test_what_plain_vizdoom_starts_is_accepted(cfg, start, line):
 
 def test_each_listed_scenario_starts_or_is_marked_and_refused_with_what_it_needs():
     needs = doomq_json("list")["needs"]
-    assert {"doom", "doom2", "multi_duel"} <= needs.keys() and "cannot train" in run_doomq("list").stdout
+    assert {"doom", "doom2"} == needs.keys() and "cannot train" in run_doomq("list").stdout
     for name in bundled_scenarios():
         if name in needs:
-            with pytest.raises(InputError, match=r"bought copy|multiplayer"):
+            with pytest.raises(InputError, match="bought copy"):
                 load_scenario(name)
         else:  # tests/test_episodes.py plays each
             assert load_scenario(name).map == ("E1M1" if name == "freedoom1" else "MAP01")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from doomq.env import rewards
 from doomq.env.actions import action_groups
 from doomq.env.env import EnvConfig
+from doomq.env.levels import USUAL_BOTS, Stage
 from doomq.env.names import POSITIONAL, checked
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
@@ -17,10 +18,11 @@ from doomq.experience import Weights, record_type
 from doomq.learning.config import LearnerConfig
 from doomq.network.architecture import Architecture, Convolution
 from doomq.parts.code import NO_CODE, Code
-from doomq.parts.part import Part, PartError
+from doomq.parts.part import OUR_LOSSES, Part, PartError
+from doomq.recipe import settings
 from doomq.recipe.settings import MAX_TICS, Recipe
 from doomq.replay.ring import ReplayConfig
-from doomq.spec import Spec
+from doomq.spec import ENEMY, Spec
 from doomq.workers.messages import CollectorConfig
 
 DEFAULT_TIME_LIMIT = 4200
@@ -56,7 +58,7 @@ class Blueprint:
 
 def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint:
     """It runs the code of any parts that the recipe names."""
-    losses = tuple(Part("loss", reference, code) for reference in recipe.losses)
+    losses = tuple(Part("loss", OUR_LOSSES.get(reference, reference), code) for reference in recipe.losses)
     terms = [Part("reward", reference, code) for reference in recipe.reward]
     with _as_bad_input():
         labels = [name for loss in losses for name in getattr(loss.load(), "labels", ())]
@@ -65,7 +67,7 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
     declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
     variables = declared if recipe.variables == "declared" else recipe.variables
     view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
-    view = replace(view, labels=checked("game variable", labels))
+    view = replace(view, labels=checked("game variable", labels, ENEMY))
     shaped = checked("game variable", [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints])
     env = build_env(recipe, scenario, view, terms=[*reward_terms(recipe), *terms], shaped=shaped)
     architecture = build_architecture(recipe, view.spec, code)
@@ -88,7 +90,26 @@ def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str])
 def build_env(recipe: Recipe, scenario: Scenario, view: View, tics: int | None = None, **reward: Any) -> EnvConfig:
     limit = tics or recipe.time_limit or min(scenario.time_limit, MAX_TICS) or DEFAULT_TIME_LIMIT
     horizon = limit if recipe.discount == 1 else min(limit, recipe.frame_skip / (1 - recipe.discount))
-    return _fill(EnvConfig, recipe, scenario=scenario, view=view, time_limit=limit, horizon=horizon, **reward)
+    return _fill(
+        EnvConfig,
+        recipe,
+        scenario=scenario,
+        view=view,
+        time_limit=limit,
+        horizon=horizon,
+        stages=_stages(recipe, scenario),
+        **reward,
+    )
+
+
+def _stages(recipe: Recipe, scenario: Scenario) -> list[Stage]:
+    stages = []
+    for stage in [*recipe.curriculum, settings.Stage(until=1)]:
+        maps = tuple(stage.maps or recipe.maps or [scenario.map])
+        needing = [name for name in maps if scenario.needs_bots(name)]
+        bots = recipe.bots if stage.bots == "same" else stage.bots
+        stages.append(Stage(maps, stage.skill or recipe.skill, bots or USUAL_BOTS * bool(needing)))
+    return stages
 
 
 def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:

@@ -32,6 +32,7 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would run, and write nothing.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a stored run's own Python code run.")]
+OtherScenario = Annotated[str | None, typer.Option(help="Play this one instead of the agent's own.")]
 Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
 
 
@@ -97,7 +98,8 @@ def evaluate(
     agent: AgentName,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 100,
     seed: Annotated[int, typer.Option(help="The first episode's seed; the others count up.")] = 0,
-    scenario: Annotated[str | None, typer.Option(help="Play this one instead of the agent's own.")] = None,
+    scenario: OtherScenario = None,
+    overrides: Overrides = None,
     tics: Annotated[int | None, typer.Option(help="Another time limit.")] = None,
     epsilon: Annotated[float | None, typer.Option(help="The chance of a random action.")] = None,
     dropout: Annotated[bool, typer.Option("--dropout", help="Leave dropout on.")] = False,
@@ -116,6 +118,7 @@ def evaluate(
         epsilon=epsilon,
         dropout=dropout,
         trust_code=trust_code,
+        settings=parse_overrides(overrides or []),
     )
     _show(as_json, result, _score(result))
 
@@ -124,15 +127,23 @@ def evaluate(
 def watch(
     agent: AgentName,
     seed: Annotated[int, typer.Option(help="The episode's seed, as in eval.")] = 0,
+    scenario: OtherScenario = None,
+    overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="An .mp4 or .gif; by default AGENT-seedS.mp4.")] = None,
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Write a video of an episode, with the agent's action values beside it."""
     from doomq.evaluation.evaluate import watch
+    from doomq.recipe.loading import parse_overrides
 
     result = watch(
-        agent, seed, user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"), trust_code=trust_code
+        agent,
+        seed,
+        user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"),
+        trust_code=trust_code,
+        scenario=scenario,
+        settings=parse_overrides(overrides or []),
     )
     _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")
 
@@ -196,7 +207,8 @@ def list_names(as_json: Json = False) -> None:
 
 def _score(result: dict[str, Any]) -> str:
     count, parts = len(result["episodes"]), []
-    for name in ("return", "kills", "tics", "mean_health"):
+    match = result["mean"].get("frags") or any(episode.get("deaths", 0) > 1 for episode in result["episodes"])
+    for name in ("return", "kills", *(["frags", "deaths"] if match else []), "tics", "mean_health"):
         spread = f" ± {result['std'][name]:.3g}" if count > 1 else ""
         parts.append(f"{name.replace('_', ' ')} {result['mean'][name]:.5g}{spread}")
     if result.get("kills_per_shot") is not None:

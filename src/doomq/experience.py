@@ -79,6 +79,7 @@ class EnvState:
     episode: int = 0
     actions: list[Action] = field(default_factory=list)
     stake: float = 0.0  # see `rewards.Step`
+    stage: int = 0  # of the curriculum, when the episode began
 
 
 Weights = dict[str, np.ndarray]

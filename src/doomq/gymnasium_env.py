@@ -31,6 +31,8 @@ def make_env(
 ) -> "DoomEnv":
     """The recipe's observations, actions and training reward, as a `gymnasium.Env`."""
     blueprint = plan_run(load_scenario(scenario), recipe, settings or {})
+    if blueprint.recipe.curriculum:
+        raise InputError("a curriculum follows a run's steps, and an environment has no run; set curriculum=[]")
     for note in blueprint.notes:
         log.warning("%s", note)
     return DoomEnv(blueprint)

@@ -25,8 +25,10 @@ def derive(seed: int, stream: Stream, *counters: int) -> int:
     return int(np.random.SeedSequence([seed, stream, *counters]).generate_state(1, np.uint64)[0]) >> 1
 
 
-def training_episode(seed: int, player: int, episode: int) -> int:
-    return TRAINING[(derive(seed, Stream.EPISODES, player) + episode) % len(TRAINING)]
+def training_episode(seed: int, env: int, episode: int, stage: int = 0, stages: int = 1) -> int:
+    """Its remainder by `stages` is the stage of the curriculum."""
+    first = -(-TRAINING.start // stages)
+    return (first + (derive(seed, Stream.EPISODES, env) + episode) % (TRAINING.stop // stages - first)) * stages + stage
 
 
 def periodic_test(seed: int, epoch: int, episodes: int) -> range:

@@ -11,6 +11,9 @@ Action = tuple[int, ...]
 Buttons = tuple[float, ...]
 """A value for each of the spec's buttons, as `make_action` takes them."""
 
+ENEMY = tuple(f"ENEMY{eighth}" for eighth in range(1, 9))
+"""Labels: 1 if an enemy is in that eighth of the screen, from the left."""
+
 _SIDES = {"TURN_LEFT": "TURN_RIGHT", "MOVE_LEFT": "MOVE_RIGHT"}
 
 
@@ -55,6 +58,8 @@ class Spec:
 
     def mirrored_inputs(self) -> list[int]:
         swapped = {chose(choice): chose(twin) for choice, twin in enumerate(self.mirrored_choices())}
+        for left, right in [("left ear", "right ear"), ("right ear", "left ear")]:
+            swapped |= {name: name.replace(left, right) for name in self.inputs if name.startswith(left)}
         return [self.inputs.index(swapped.get(name, name)) for name in self.inputs]
 
 

@@ -9,6 +9,8 @@ import vizdoom
 
 from doomq.env import score
 from doomq.env.engine import Engine, EngineFailure
+from doomq.env.labels import enemies
+from doomq.env.levels import Stage, level_of
 from doomq.env.names import KNOWN
 from doomq.env.observations import GameState, Observer, View
 from doomq.env.rewards import Plugged, Step, Term, training_reward
@@ -18,7 +20,7 @@ from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
 from doomq.parts.part import Part
-from doomq.spec import Action
+from doomq.spec import ENEMY, Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
@@ -37,12 +39,14 @@ class EnvConfig:
     timeout_is_terminal: bool
     engine_deadline: float
     horizon: float  # the discount's, in tics
+    stages: Sequence[Stage]
     terms: Sequence[Term | Part] = ()
     shaped: tuple[str, ...] = ()  # the game variables that the terms weigh
     fixed_point: Sequence[str] = ()
 
-    def new_game(self) -> vizdoom.DoomGame:
+    def new_game(self, seed: int) -> vizdoom.DoomGame:
         game = self.scenario.new_game()
+        level_of(self.stages, seed).configure(game, seed)
         self.view.configure(game)
         # We count the tics: the engine's own timeout withholds the last frame.
         game.set_episode_timeout(0)
@@ -55,8 +59,8 @@ class EpisodeLost(RunError):
 
 class Env:
     def __init__(self, config: EnvConfig) -> None:
-        self._config, self.spec = config, config.view.spec
-        names = {*score.VARIABLES, *config.shaped, *self.spec.labels}
+        self.config, self.spec = config, config.view.spec
+        names = {*score.VARIABLES, *config.shaped, *(set(self.spec.labels) - set(ENEMY))}
         if any(isinstance(term, Part) for term in config.terms):
             names.update(KNOWN["game variable"])
         self._variables = Variables(names, config.fixed_point)
@@ -72,7 +76,7 @@ class Env:
         self.over = self.terminal = False
         self.stake = 0.0
         self.engine = Engine(self._new_game, config.engine_deadline)
-        self._restart()
+        self._restart(0)
 
     def reset(self, seed: int, actions: Iterable[Action] = ()) -> None:
         """Start an episode, and play it as far as `actions` go."""
@@ -99,13 +103,14 @@ class Env:
             return self._recover(self.seed, [*self.actions, action])
 
     def episode(self) -> Episode:
-        return self._score.episode(self.seed, self._config.time_limit)
+        return self._score.episode(self.seed, self._level.map, self.config.time_limit)
 
     def labels(self) -> list[float]:
-        return [self._readings[name] for name in self.spec.labels]
+        known = {**self._readings, **enemies(self.state)} if self.spec.labels else {}
+        return [known[name] for name in self.spec.labels]
 
     def _new_game(self) -> vizdoom.DoomGame:
-        game = self._config.new_game()
+        game = self.config.new_game(self._started_for)
         self._living_reward, self._sway = game.get_living_reward(), 0
         game.set_living_reward(_TIC)
         return game
@@ -122,44 +127,49 @@ class Env:
             game.make_action([0] * len(self.spec.buttons), 1)
         self._sway = 0
 
-    def _restart(self) -> None:
+    def _restart(self, seed: int) -> None:
+        self._started_for, self._fresh = seed, True
+        self._level = level_of(self.config.stages, seed)
         for _ in range(START_ATTEMPTS):
             try:
                 return self.engine.start()
             except EngineFailure as error:
                 why = str(error)
-        raise RunError(f"the engine cannot start {self._config.scenario.name}: {why}")
+        raise RunError(f"the engine cannot start {self.config.scenario.name}: {why}")
 
     def _recover(self, seed: int, actions: list[Action]) -> float:
         log.warning("an engine died or froze; starting another and replaying episode %d", seed)
-        self._restart()
+        self._restart(seed)
         reward = 0.0
         try:
             self._reset(seed)
             for action in actions:
                 reward = self._step(action)
         except EngineFailure:
-            self._restart()
+            self._restart(seed)
             raise EpisodeLost(f"episode {seed} killed its engine twice") from None
         return reward
 
     def _reset(self, seed: int) -> None:
-        game = self.engine.game
+        level = level_of(self.config.stages, seed)
+        if level != self._level or (level.bots and not (self._fresh and self._started_for == seed)):
+            self._restart(seed)
+        game, self._fresh = self.engine.game, False
         with self.engine.watched():
             self._still_the_weapon()
-            game.set_seed(seed)
-            game.new_episode()
+            level.begin(game, seed)
         state = game.get_state()
         if state is None:
-            raise RunError(f"episodes of {self._config.scenario.name} end before the player can act")
+            raise RunError(f"episodes of {self.config.scenario.name} end before the player can act")
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
-        self._score, self._readings = score.Score(Shots(state.tic)), self._variables.read(game)
-        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in self._config.terms]
+        self._readings = self._variables.read(game)
+        self._score = score.Score(Shots(state.tic), self._readings, self._readings)
+        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in self.config.terms]
         self.observer.observe(state, None)
 
     def _tics(self) -> int:
-        return min(self._config.frame_skip, self._config.time_limit - self._score.tics)
+        return min(self.config.frame_skip, self.config.time_limit - self._score.tics)
 
     def _press(self, action: Action) -> float:
         if self.over:
@@ -168,9 +178,9 @@ class Env:
             return self.engine.game.make_action(self.spec.press(action), self._tics())
 
     def _step(self, action: Action) -> float:
-        game, config = self.engine.game, self._config
+        game, config = self.engine.game, self.config
         paid, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
-        finished, died = game.is_episode_finished(), game.is_player_dead()
+        finished, dead = game.is_episode_finished(), game.is_player_dead()
         tics = min(self._tics(), max(1, round(paid / _TIC))) if finished else self._tics()
         reward = _without_noise(paid - tics * _TIC) + tics * self._living_reward
         before, self._readings = self._readings, self._variables.read(game)
@@ -180,15 +190,19 @@ class Env:
         busy = config.scenario.stock_weapons and not (finished or self._readings["ATTACK_READY"])  # and so not swaying
         self._sway = max(0, self._sway - 1) if busy else min(self._sway + 1, _BOB_FRAMES)
         buttons = self.spec.press(action)
-        self._score.add(reward, tics, before, self._readings, any(buttons[at] for at in self._triggers), died)
+        self._score.add(reward, tics, self._readings, any(buttons[at] for at in self._triggers))
         self.actions.append(action)
         self.over = finished or self._score.tics >= config.time_limit
-        ended = died or (finished and not game.is_episode_timeout_reached())
+        ended = finished and (dead or not game.is_episode_timeout_reached())
+        self._score.end = "" if not ended else "death" if dead else "exit"
         self.terminal = ended or (self.over and config.timeout_is_terminal)
         # A limit built into the wad withholds the last frame too; the one before stands in for it.
         self.state = game.get_state() or self.state
         self.observer.observe(self.state, action)
         self.stake = max(self.stake, abs(reward), abs(self._living_reward) * config.horizon)
+        died = self._readings["DEATHCOUNT"] > before["DEATHCOUNT"] if self._level.bots else dead
+        if before["HEALTH"] <= 0 or (died and not dead):  # a respawn's new health, weapons and place are not earned
+            before = {name: (before if name.endswith("COUNT") else self._readings)[name] for name in before}
         return training_reward(self._terms, Step(reward, before, self._readings, died, self.stake))
 
 

@@ -1,6 +1,6 @@
 """The engine's names for buttons, game variables and resolutions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import vizdoom
 
@@ -14,10 +14,10 @@ KNOWN = {
 POSITIONAL = ("POSITION_", "CAMERA_", "VELOCITY_", "ANGLE", "PITCH", "ROLL", "VIEW_HEIGHT")
 
 
-def checked(kind: str, names: Iterable[str]) -> tuple[str, ...]:
+def checked(kind: str, names: Iterable[str], also: Sequence[str] = ()) -> tuple[str, ...]:
     """The names without repeats, if the engine knows them all."""
     names = tuple(dict.fromkeys(names))
     for name in names:
-        if name not in KNOWN[kind]:
-            raise unknown(kind, name, KNOWN[kind])
+        if name not in (known := [*KNOWN[kind], *also]):
+            raise unknown(kind, name, known)
     return names

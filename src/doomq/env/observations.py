@@ -4,12 +4,14 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 import vizdoom
 
-from doomq.spec import Action, Buttons, Spec, chose
+from doomq.env import audio
+from doomq.spec import ENEMY, Action, Buttons, Spec, chose
 
 Game = vizdoom.DoomGame
 GameState = vizdoom.GameState
@@ -27,6 +29,8 @@ class View:
     hud: bool
     weapon: bool
     flashes: bool
+    buffers: list[str]
+    frame_skip: int
     frame_stack: int
     variables: tuple[str, ...]
     episode_tic: bool
@@ -46,8 +50,13 @@ class View:
             "index": [f"choice in group {group}" for group in range(len(self.groups))],
             "one_hot": [chose(choice) for choice in range(sum(map(len, self.groups)))],
         }[self.last_action]
-        picture = (self.picture_size[1], self.picture_size[0], 1 if self.grey else 3)
-        return Spec(picture, self.variables, (*numbers, *waves, *last_action), self.buttons, self.groups, self.labels)
+        colours = 1 if self.grey else 3
+        channels = colours * (1 + ("automap" in self.buffers)) + ("depth" in self.buffers) + ("labels" in self.buffers)
+        picture = (self.picture_size[1], self.picture_size[0], channels)
+        sounds = audio.NAMES if "audio" in self.buffers else ()
+        return Spec(
+            picture, self.variables, (*numbers, *waves, *sounds, *last_action), self.buttons, self.groups, self.labels
+        )
 
     @cached_property
     def screen_shape(self) -> tuple[int, ...]:
@@ -70,6 +79,17 @@ class View:
         game.set_render_effects_sprites(True)
         game.set_render_corpses(True)
         game.add_game_args("+r_drawfuzz 2")  # spectres as shadows: their fuzz depends on all that was drawn before
+        # Buffers are only ever turned on: a user's own game may want others.
+        if "depth" in self.buffers:
+            game.set_depth_buffer_enabled(True)
+        if "labels" in self.buffers or any(name in ENEMY for name in self.labels):
+            game.set_labels_buffer_enabled(True)
+        if "automap" in self.buffers:
+            game.set_automap_buffer_enabled(True)
+            game.set_automap_mode(vizdoom.AutomapMode.NORMAL)  # what a person's automap shows
+            game.set_automap_rotate(True)
+        if "audio" in self.buffers:
+            audio.configure(game, self.frame_skip)
         game.set_available_buttons([getattr(vizdoom.Button, name) for name in self.buttons])
         game.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in self.variables])
 
@@ -84,17 +104,25 @@ class Observer:
 
     def observe(self, state: GameState, last_action: Action | None) -> None:
         """Take in a state. `last_action` is None at an episode's start."""
-        picture, inputs = self._picture(state.screen_buffer), self._inputs(state, last_action)
+        picture, inputs = self._picture(state), self._inputs(state, last_action)
         for _ in range(self._view.frame_stack if last_action is None else 1):
             self.pictures.append(picture)
             self.inputs.append(inputs)
 
-    def _picture(self, screen: np.ndarray) -> np.ndarray:
-        view = self._view
-        picture = screen[round(view.crop[0] * len(screen)) : round(view.crop[1] * len(screen))]
-        if picture.shape[1::-1] != view.picture_size:
-            picture = cv2.resize(picture, view.picture_size, interpolation=cv2.INTER_AREA)
-        return picture.reshape(view.spec.picture)
+    def _picture(self, state: Any) -> np.ndarray:
+        """The screen's channels, then those of any depth, labels and automap."""
+        view, height = self._view, len(state.screen_buffer)
+        band = slice(round(view.crop[0] * height), round(view.crop[1] * height))
+        layers = [state.screen_buffer[band]]
+        if "depth" in view.buffers:
+            layers.append(state.depth_buffer[band])
+        if "labels" in view.buffers:  # an object's number there is arbitrary, and 0 and 1 are the map itself
+            layers.append((state.labels_buffer[band] > 1) * np.uint8(255))
+        if "automap" in view.buffers:
+            layers.append(state.automap_buffer)
+        size = view.picture_size
+        layers = [x if x.shape[1::-1] == size else cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in layers]
+        return np.dstack(layers) if view.buffers else layers[0].reshape(view.spec.picture)
 
     def _inputs(self, state: GameState, last_action: Action | None) -> np.ndarray:
         view = self._view
@@ -106,6 +134,8 @@ class Observer:
             numbers = [math.copysign(math.log1p(abs(number)), number) / 2 for number in numbers]
         angles = [number * 2**octave for number in numbers for octave in range(1, view.octaves + 1)]
         numbers += [WAVE_HEIGHT * wave(angle) for angle in angles for wave in (math.sin, math.cos)]
+        if "audio" in view.buffers:
+            numbers += audio.loudness(state, first=last_action is None)
         if view.last_action == "index":
             numbers.extend(last_action or ())
         inputs = np.zeros(len(view.spec.inputs), np.float32)

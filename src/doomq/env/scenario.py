@@ -28,7 +28,6 @@ class Scenario:
     variables: tuple[str, ...]
     time_limit: int  # 0 if it has none
     map: str
-    own_map: bool  # or else it is a level of the game's
     stock_weapons: bool
     rules: dict[str, Any]  # whatever else in the cfg decides an episode, by its key
 
@@ -39,6 +38,17 @@ class Scenario:
     @property
     def combat(self) -> bool:
         return is_combat(self.buttons)
+
+    def has_own(self, map_name: str) -> bool:
+        """Or else it is a level of the game's."""
+        return self._home(map_name).path == self.wad
+
+    def needs_bots(self, map_name: str) -> bool:
+        home, arranged = self._home(map_name), re.search("deathmatch|altdeath", self.rules["game_args"])
+        return not (home.archive or arranged or home.has_player_start(map_name))
+
+    def _home(self, map_name: str) -> Wad:
+        return _home_of(map_name, [Wad(path) for path in (self.wad, self.game_wad) if path], "maps:")
 
     def hashes(self) -> dict[str, str]:
         hashes = {}
@@ -55,7 +65,6 @@ class Scenario:
         game.set_doom_game_path(str(self.game_wad))
         if self.wad:
             game.set_doom_scenario_path(str(self.wad))
-        game.set_doom_map(self.map)
         game.set_mode(vizdoom.Mode.PLAYER)
         game.set_window_visible(False)
         game.set_sound_enabled(False)
@@ -121,11 +130,7 @@ def _scenario(path: Path, text: str) -> Scenario:
     map_name, wads = game.get_doom_map().upper(), [*own, base]
     if "doommap" not in cfg.assignments(text) and not any(map_name in wad.maps or wad.archive for wad in wads):
         map_name = next((name for wad in wads for name in wad.maps), map_name)
-    home = next((wad for wad in wads if map_name in wad.maps or wad.archive), None)
-    if not home or not re.fullmatch(r"[\w.-]+", map_name):
-        raise InputError(f"doom_map {map_name.lower()!r} is in neither the scenario's wad nor the game's")
-    if not (home.archive or home.has_player_start(map_name) or re.search("deathmatch|altdeath", game.get_game_args())):
-        raise InputError(f"{map_name} has no start for a single player; it needs a multiplayer game")
+    _home_of(map_name, wads, "doom_map")
     return Scenario(
         name=path.stem,
         bundled=path.resolve().parent == (engine_folder() / "scenarios").resolve(),
@@ -137,10 +142,16 @@ def _scenario(path: Path, text: str) -> Scenario:
         time_limit=game.get_episode_timeout(),
         map=map_name,
         stock_weapons=not any(wad.defines_actors for wad in own),
-        own_map=home is not base,
         rules={"doom_map": map_name, "available_buttons": list(buttons), "available_game_variables": list(variables)}
         | cfg.rules_of(game),
     )
+
+
+def _home_of(map_name: str, wads: list[Wad], key: str) -> Wad:
+    home = next((wad for wad in wads if map_name in wad.maps or wad.archive), None)
+    if not home or not re.fullmatch(r"[\w.-]+", map_name):
+        raise InputError(f"{key} {map_name.lower()[:80]!r} is in neither the scenario's wad nor the game's")
+    return home
 
 
 def _find_wad(file: Path, written: str) -> Path:

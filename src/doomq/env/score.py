@@ -6,7 +6,7 @@ from doomq.env import shots
 from doomq.env.rewards import Readings
 from doomq.experience import Episode
 
-VARIABLES = ("HEALTH", "KILLCOUNT", *shots.VARIABLES)
+VARIABLES = ("HEALTH", "KILLCOUNT", "HITCOUNT", "FRAGCOUNT", "DEATHCOUNT", *shots.VARIABLES)
 
 
 @dataclass
@@ -14,27 +14,36 @@ class Score:
     """An episode's running totals."""
 
     shots: shots.Shots
+    first: Readings
+    last: Readings
     reward: float = 0.0
     tics: int = 0
     health_tics: float = 0.0
-    kills: float = 0.0
-    died: bool = False
+    end: str = ""  # "death" or "exit", unless the time ran out
 
-    def add(self, reward: float, tics: int, before: Readings, after: Readings, firing: bool, died: bool) -> None:
+    def add(self, reward: float, tics: int, readings: Readings, firing: bool) -> None:
         self.reward += reward
         self.tics += tics
-        self.health_tics += tics * max(0.0, after["HEALTH"])
-        self.kills = after["KILLCOUNT"]
-        self.shots.add(firing, tics, before, after)
-        self.died = died
+        self.health_tics += tics * max(0.0, readings["HEALTH"])
+        self.shots.add(firing, tics, self.last, readings)
+        self.last = readings
 
-    def episode(self, seed: int, time_limit: int) -> Episode:
+    def episode(self, seed: int, map_name: str, time_limit: int) -> Episode:
+        hits, frags, deaths = (
+            int(self.last[name] - self.first[name]) for name in ("HITCOUNT", "FRAGCOUNT", "DEATHCOUNT")
+        )
         return {
             "seed": seed,
             "return": self.reward,
-            "kills": int(self.kills),
+            "kills": int(self.last["KILLCOUNT"]),
             "tics": self.tics,
             # The time that a death cuts off counts as health 0.
-            "mean_health": self.health_tics / max(1, time_limit if self.died else self.tics),
+            "mean_health": self.health_tics / max(1, time_limit if self.end == "death" else self.tics),
             "shots": self.shots.count,
+            "hits": hits,
+            "frags": frags,
+            "deaths": deaths,
+            "died": deaths > 0,
+            "exit": self.end == "exit",
+            "map": map_name,
         }

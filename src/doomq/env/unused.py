@@ -25,10 +25,13 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
         value = written.get(key.replace("_", ""))
         return value is not None and {"1": "true", "0": "false"}.get(value, value) != str(used).lower()
 
-    if withheld := [what for key, what in _BUFFERS.items() if differs(key, False)]:
-        yield f"{scenario.name} turns on {', '.join(withheld)}, which the agent will not get"
+    if withheld := [
+        what for key, what in _BUFFERS.items() if differs(key, False) and key.partition("_")[0] not in view.buffers
+    ]:
+        yield f"{scenario.name} turns on {', '.join(withheld)}, which the agent will not get; see the setting buffers"
     if idle := [name for at, name in enumerate(view.buttons) if not any(choice[at] for choice in view.spec.choices)]:
         yield f"the agent leaves {', '.join(idle)} alone, since its other buttons do the same"
+    yield from borrowed_maps(config)
     used = {
         "screen_resolution": f"res_{view.resolution}",
         "screen_format": "gray8" if view.grey else "rgb24",
@@ -45,3 +48,9 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
     }
     if not scenario.bundled and (keys := [key for key, value in used.items() if differs(key, value)]):
         yield f"{scenario.name}.cfg: {', '.join(keys)} will not be used; the recipe and doomq set these"
+
+
+def borrowed_maps(config: EnvConfig) -> Iterator[str]:
+    scenario, maps = config.scenario, dict.fromkeys(name for stage in config.stages for name in stage.maps)
+    if borrowed := [name for name in maps if not scenario.has_own(name)]:
+        yield f"{scenario.name} plays {', '.join(borrowed)} of {scenario.game_wad.name}, and not a map of its own"

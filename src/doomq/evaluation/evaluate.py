@@ -1,6 +1,7 @@
 """Loading, scoring and filming trained agents."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +9,22 @@ from doomq import seeds
 from doomq.arguments import real, whole
 from doomq.build import build_env
 from doomq.env.scenario import load_scenario
+from doomq.env.unused import borrowed_maps
 from doomq.errors import InputError, RunError
 from doomq.evaluation.play import EvaluationOptions, Playthrough, play, play_episodes, summarise
 from doomq.experience import Episode, Weights
 from doomq.machine import allowed_cores
 from doomq.policy.agent import Agent
 from doomq.policy.fast import Policy
+from doomq.recipe.loading import validate
 from doomq.recipe.settings import MAX_TICS
+from doomq.recipe.toml import flattened
 from doomq.store.agent_file import StoredAgent, open_agent
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
+GAME_SETTINGS = ("maps", "skill", "bots", "time_limit")
 
 
 def load(agent: str | Path, *, trust_code: bool = False) -> Agent:
@@ -44,6 +49,7 @@ def evaluate(
     tics: int | None = None,
     epsilon: float | None = None,
     dropout: bool = False,
+    settings: Mapping[str, Any] | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Play the episodes with seeds `seed`, `seed + 1`, ... and return what `doomq eval --json` prints."""
@@ -54,21 +60,30 @@ def evaluate(
     options = EvaluationOptions(
         stored.recipe.test_epsilon if epsilon is None else real("epsilon", epsilon, 0, 1), dropout
     )
-    with pool_for(stored, scenario, tics) as pool:
+    with pool_for(stored, scenario, tics, settings) as pool:
         return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
 
 
-def watch(agent: str | Path, seed: int, out: Path, small: bool = False, trust_code: bool = False) -> dict[str, Any]:
+def watch(
+    agent: str | Path,
+    seed: int,
+    out: Path,
+    small: bool = False,
+    trust_code: bool = False,
+    scenario: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
     """Film the episode that `evaluate` scores for this seed."""
     seed = seeds.checked(seed)
     if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
         raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
     stored = open_agent(agent, trust_code)
+    pool = pool_for(stored, scenario, None, settings)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-    with pool_for(stored) as pool:
+    with pool:
         episode = film(pool, stored.weights, seed, EvaluationOptions(stored.recipe.test_epsilon), out, small)
     return {"video": str(out), **summarise([episode])}
 
@@ -93,11 +108,24 @@ def _write_video(workspace: Workspace, playthrough: Playthrough, path: Path, sma
         raise RunError(f"cannot write the video in {path.parent}: {error.strerror}") from None
 
 
-def pool_for(stored: StoredAgent, other: str | Path | None = None, tics: int | None = None) -> Pool:
+def pool_for(
+    stored: StoredAgent,
+    other: str | Path | None = None,
+    tics: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Pool:
     tics = None if tics is None else whole("tics", tics, 1, MAX_TICS)
     scenario = stored.scenario() if other is None else load_scenario(other)
     if missing := stored.buttons_missing_in(scenario):
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
-    if other is not None and not scenario.own_map:
-        log.warning("%s plays %s of %s", scenario.name, scenario.map, scenario.game_wad.name)
-    return Pool(build_env(stored.recipe, scenario, stored.view, tics), stored.architecture, allowed_cores())
+    chosen = flattened(settings or {}, None)
+    for key in chosen.keys() - set(GAME_SETTINGS):
+        raise InputError(f"{key} cannot be set for a trained agent; only {', '.join(GAME_SETTINGS)} can")
+    # The maps that it trained on are those of its own scenario.
+    recipe = validate(
+        stored.recipe.model_dump() | {"curriculum": []} | ({} if other is None else {"maps": []}) | chosen
+    )
+    env = build_env(recipe, scenario, stored.view, tics)
+    for note in [] if other is None else borrowed_maps(env):
+        log.warning("%s", note)
+    return Pool(env, stored.architecture, allowed_cores())

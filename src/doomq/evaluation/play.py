@@ -16,7 +16,7 @@ from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
-MEASURES = ("return", "kills", "tics", "mean_health", "shots")
+MEASURES = ("return", "kills", "tics", "mean_health", "shots", "hits", "frags", "deaths", "died", "exit")
 
 
 class EvaluationOptions(NamedTuple):
@@ -70,6 +70,6 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
     return {
         "episodes": episodes,
         "mean": mean,
-        "std": {name: pstdev(episode[name] for episode in episodes) for name in MEASURES},
+        "std": {name: pstdev(float(episode[name]) for episode in episodes) for name in MEASURES},
         "kills_per_shot": mean["kills"] / mean["shots"] if mean["shots"] else None,
     }

@@ -1,10 +1,12 @@
 """Our losses. Each takes a minibatch and the encoder's features, and gives one number or one for each step [T, B]."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from doomq.learning import distributions, returns
 from doomq.learning.minibatch import Minibatch
+from doomq.spec import ENEMY
 
 
 def temporal_difference(batch: Minibatch, _: Tensor) -> Tensor:
@@ -33,3 +35,18 @@ def td_targets(batch: Minibatch) -> Tensor:
             return distributions.project(following.softmax(-1), total, discount, network.support)
         values = total + discount * network.action_values(following)
     return values if head == "scalar" else distributions.gaussian_histogram(values, network.support)
+
+
+class Enemy(nn.Module):
+    """After Arnold (Lample and Chaplot, 2017): a head that says from the features where on the screen enemies are."""
+
+    labels = ENEMY
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.head = nn.Linear(features, len(ENEMY))
+
+    def forward(self, batch: Minibatch, features: Tensor) -> Tensor:
+        labels = batch.labels
+        truth = torch.stack([labels[name] for name in ENEMY], 2)
+        return F.binary_cross_entropy_with_logits(self.head(features), truth, reduction="none").sum(2)

@@ -14,7 +14,7 @@ from doomq.errors import InputError
 from doomq.files import read_text, user_path
 from doomq.parts.code import Code
 from doomq.parts.excerpt import excerpt, is_library_folder
-from doomq.parts.part import FOLDER
+from doomq.parts.part import FOLDER, OUR_LOSSES
 
 SETTINGS = ("encoder", "reward", "losses")
 MAX_FILES = 500
@@ -63,6 +63,8 @@ class _Copier:
     def reference(self, given: Any, key: str) -> str:
         if not isinstance(given, str):
             return self._of_object(given, key)
+        if key == "losses" and given.strip().lower() in OUR_LOSSES:
+            return given.strip().lower()
         home, _, name = (word.strip() for word in given.rpartition(":"))
         if not (home.endswith(".py") or re.fullmatch(r"\w+(\.\w+)*", home)) or not re.fullmatch(r"\w+(\.\w+)*", name):
             raise InputError(f'write it as "idea.py:Name" or "package.module:Name", not {given[:200]!r}')

@@ -48,3 +48,8 @@ def _ramp(at: float, start: float, end: float, before: float, after: float) -> f
     if at >= end:
         return after
     return before if at <= start else before + (after - before) * (at - start) / (end - start)
+
+
+def stage(recipe: Recipe, steps: int) -> int:
+    """Of the curriculum; after its last comes the recipe's own game."""
+    return sum(steps >= stage.until * recipe.steps for stage in recipe.curriculum)

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -45,6 +46,10 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _storable(value: int) -> int:
     if abs(value) >= 2**63:
         raise ValueError("is too large")
@@ -57,8 +62,24 @@ Real = Annotated[float, BeforeValidator(_number)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Size = Annotated[str, BeforeValidator(_size)]
 Name = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
-Parts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Parts = Annotated[list[str], BeforeValidator(_listed)]
 Pair = Annotated[list[Real], Field(min_length=2, max_length=2)]
+
+
+Maps = Annotated[list[Name], BeforeValidator(_listed)]
+Skill = Annotated[Whole, Field(ge=0, le=5)]
+Bots = Annotated[Whole, Field(ge=0, le=15)]  # as many as ViZDoom's bots.cfg names
+
+
+class Stage(BaseModel):
+    """Of a curriculum. What it leaves out is as in the recipe."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    until: Share
+    maps: Maps = []
+    skill: Skill = 0
+    bots: Annotated[Bots | Literal["same"], AnyCase] = "same"
 
 
 class Recipe(BaseModel):
@@ -77,6 +98,10 @@ class Recipe(BaseModel):
     # Game
     frame_skip: Whole = Field(4, ge=1, le=350)
     time_limit: Whole = Field(0, ge=0, le=MAX_TICS)
+    maps: Maps = []
+    skill: Skill = 0
+    bots: Bots = 0
+    curriculum: list[Stage] = Field([], max_length=64)
     buttons: list[Name] = []
     extra_buttons: list[Name] = []
     opposing_buttons: bool = True
@@ -90,6 +115,9 @@ class Recipe(BaseModel):
     hud: bool = False
     weapon: bool = True
     flashes: bool = True
+    buffers: Annotated[
+        list[Annotated[Literal["depth", "automap", "labels", "audio"], AnyCase]], BeforeValidator(_listed)
+    ] = []
     frame_stack: Whole = Field(1, ge=1, le=16)
     variables: Annotated[list[Name] | Literal["declared"], AnyCase] = []
     episode_tic: bool = False
@@ -184,7 +212,7 @@ class Recipe(BaseModel):
     @property
     def parts(self) -> list[str]:
         """Every reference to a user's code."""
-        return [*[self.encoder] * bool(self.encoder), *self.reward, *self.losses]
+        return [*[self.encoder] * bool(self.encoder), *self.reward, *(loss for loss in self.losses if ":" in loss)]
 
     @property
     def picture_size(self) -> tuple[int, int]:
@@ -214,6 +242,7 @@ class Recipe(BaseModel):
             (self.trace and self.multi_step > 1, "trace and multi_step are two kinds of return; set trace=0"),
             (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),
             (isinstance(self.support, list) and self.support[0] >= self.support[1], "support needs low < high"),
+            (any(a.until >= b.until for a, b in pairwise(self.curriculum)), "curriculum needs a rising until"),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:

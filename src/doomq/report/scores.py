@@ -6,11 +6,11 @@ from statistics import fmean
 from doomq.report.results import Group, Result
 from doomq.report.statistics import run_score
 
-_MEASURES = {"defend_the_center": "kills", "health_gathering_supreme": "mean_health"}
+_MEASURES = {"defend_the_center": "kills", "health_gathering_supreme": "mean_health", "cig": "frags"}
 
 
 def measure_of(scenario: str) -> str:
-    """What the papers report for this scenario."""
+    """What the literature reports for this scenario."""
     return _MEASURES.get(scenario, "return")
 
 

@@ -85,9 +85,10 @@ def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
 
 def _belongs(info: dict[str, Any], state: dict[str, Any], parts: dict[str, dict[str, np.ndarray]]) -> bool:
     """Before format 3 there is no id, and the episodes' seeds are the only sign."""
-    first = seeds.training_episode(info["seed"], 0, 0)
-    played = (parts["replay"]["seed"][0].astype(int) - first) % len(seeds.TRAINING)
-    return state.get("id") == info.get("id") and bool((played <= state["episodes"][0]).any())
+    if state.get("id") or info.get("id"):
+        return bool(state.get("id") == info.get("id") and state["seed"] == info["seed"])
+    played = parts["replay"]["seed"][0].astype(int) - seeds.training_episode(info["seed"], 0, 0)
+    return bool((played % len(seeds.TRAINING) <= state["episodes"][0]).any())
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -15,3 +15,4 @@ def upgrade_checkpoint(found: int, state: dict[str, Any], parts: dict[str, Weigh
         replay["labels"] = np.zeros((*replay["seed"].shape, 0), np.float32)
         players |= {name: array[:, None] for name, array in players.items() if name.endswith(".actions")}
         state["stakes"] = [state["tally"].pop("stake", 0.0)] * len(state["episodes"])
+        state["stages"] = [0] * len(state["episodes"])

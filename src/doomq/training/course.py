@@ -96,6 +96,8 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
         notes.append(f"with its settings for {blueprint.tuned}" if blueprint.tuned else "with its general settings")
     if blueprint.tuned == "" and not scenario.bundled and canonical(scenario.name) in bundled_scenarios():
         notes[-1] += f" (only the bundled {scenario.name} gets that scenario's own)"
+    if bots := blueprint.env.stages[-1].bots:
+        notes.append(f"against {bots} bots")
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
     if encoder := blueprint.architecture.encoder:

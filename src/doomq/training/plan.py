@@ -62,8 +62,6 @@ def plan_run(
     chosen = [name for name, layer in origins.items() if layer.chosen]
     numbers = bool(blueprint.env.view.variables or blueprint.recipe.episode_tic)
     notes = [*unused_settings(blueprint.recipe, chosen, numbers), *unused_lines(blueprint.env)]
-    if not scenario.own_map:
-        notes.append(f"{scenario.name} has no map of its own, and plays {scenario.map} of {scenario.game_wad.name}")
     tuned = (
         None
         if init and inherits_recipe(init, scenario, recipe)

@@ -155,7 +155,12 @@ class Session:
         folder, steps = self._folder, self._trainer.tally.steps
         if not all(np.isfinite(array).all() for array in parts["network"].values()):
             raise RunError(f"the weights are no longer finite at step {steps:,}; try a lower learning_rate")
-        state |= {"id": self._info.get("id"), "recipe": self._recipe.model_dump(), "hardware": self._hardware}
+        state |= {
+            "id": self._info.get("id"),
+            "seed": self._info["seed"],
+            "recipe": self._recipe.model_dump(),
+            "hardware": self._hardware,
+        }
         state |= {"tested_at": self._tested_at, "stopped": self._stopped, "metrics_bytes": self._metrics.sync()}
         save_checkpoint(folder, steps, Checkpoint(state, parts))
         if folder.info().get("eval") and steps != folder.info()["steps"]:

@@ -103,6 +103,7 @@ class Trainer:
             "updates": self.learner.updates,
             "returns": asdict(self._returns),
             "episodes": [env_state.episode for env_state in self._env_states],
+            "stages": [state.stage for state in self._env_states],
             "stakes": [state.stake for state in self._env_states],
         }
         return Checkpoint(state, {**self.learner.export(), "replay": self.replay.export(), "players": players})
@@ -114,8 +115,8 @@ class Trainer:
         self.learner.restore(parts, state["updates"])
         self.replay.restore(parts["replay"])
         self._env_states = [
-            EnvState(parts["players"][f"{n}.memory"], episode, as_actions(parts["players"][f"{n}.actions"]), stake)
-            for n, (episode, stake) in enumerate(zip(state["episodes"], state["stakes"], strict=True))
+            EnvState(parts["players"][f"{n}.memory"], episode, as_actions(parts["players"][f"{n}.actions"]), *rest)
+            for n, (episode, *rest) in enumerate(zip(state["episodes"], state["stakes"], state["stages"], strict=True))
         ]
 
     def redraw(self, progress: Callable[[int, int], None], check: Callable[[], None]) -> None:
@@ -141,7 +142,8 @@ class Trainer:
             for env, env_state in enumerate(self._env_states)
         ]
         self._collectors.send_out(
-            assignments, Chunk(self._collector, self._seed, steps, schedule.epsilon(recipe, steps))
+            assignments,
+            Chunk(self._collector, self._seed, steps, schedule.epsilon(recipe, steps), schedule.stage(recipe, steps)),
         )
 
     def _wait_for_workers(self) -> list[Rollout]:

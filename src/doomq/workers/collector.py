@@ -29,6 +29,7 @@ class _Recorder:
         self.env, self.steps_left, self.memory = env, assignment.steps, assignment.state.memory
         self._architecture, self._chunk = architecture, chunk
         self._number, self._episode = assignment.env, assignment.state.episode
+        self._stage = assignment.state.stage
         self._frames: list[np.ndarray] = []
         self._rows: list[tuple] = []
         self._episodes: list[Episode] = []
@@ -62,15 +63,17 @@ class _Recorder:
             self._next_episode()
 
     def rollout(self) -> Rollout:
-        state = EnvState(self.memory, self._episode, list(self.env.actions), self.env.stake)
+        state = EnvState(self.memory, self._episode, list(self.env.actions), self.env.stake, self._stage)
         steps = Steps(np.array(self._frames), np.array(self._rows, self._chunk.config.record))
         return Rollout(steps, self._episodes, state)
 
     def _seed(self) -> int:
-        return seeds.training_episode(self._chunk.seed, self._number, self._episode)
+        return seeds.training_episode(
+            self._chunk.seed, self._number, self._episode, self._stage, len(self.env.config.stages)
+        )
 
     def _next_episode(self) -> None:
-        self._episode += 1
+        self._episode, self._stage = self._episode + 1, self._chunk.stage
         self.memory = np.zeros_like(self.memory)
         self._reset([])
 

@@ -23,6 +23,7 @@ class Chunk(NamedTuple):
     seed: int  # the run's
     steps_done: int
     epsilon: float
+    stage: int = 0  # of the curriculum, for episodes that begin now
 
 
 class Assignment(NamedTuple):

@@ -21,8 +21,8 @@ class Workspace:
 
     @cached_property
     def spare(self) -> Env:
-        """An engine apart from the training ones, so that evaluations never disturb them. Its reward is unshaped."""
-        return Env(replace(self.config, terms=(), shaped=()))
+        """Apart from the training ones, so that evaluations never disturb them. It has no shaping or labels."""
+        return Env(replace(self.config, terms=(), shaped=(), view=replace(self.config.view, labels=())))
 
     @cached_property
     def policy(self) -> Policy:
