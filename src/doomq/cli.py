@@ -108,6 +108,7 @@ def evaluate(
 ) -> None:
     """Score an agent on the scenario's own reward."""
     from doomq.evaluation.evaluate import evaluate
+    from doomq.recipe.loading import parse_overrides
 
     result = evaluate(
         agent,
