@@ -17,6 +17,7 @@ from doomq.learning.losses import td_targets
 from doomq.learning.minibatch import Minibatch
 from doomq.network.model import build_network
 from doomq.network.stochastic import StochasticMode
+from doomq.recipe.loading import parse_overrides
 from doomq.recipe.settings import Recipe
 from doomq.replay.ring import Replay
 from doomq.store.checkpoint import read_arrays
@@ -185,3 +186,7 @@ def toy_values(network, states):
             frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, 2 * network.architecture.memory)
         )
     return network.action_values(outputs)[:, 0].numpy()
+
+
+def dry(study, *overrides, **options):
+    return doomq.sweep(study, settings=parse_overrides(overrides), dry_run=True, **options).runs

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = sorted(Path(__file__).parent.parent.glob("examples/*.py"))
+EXAMPLES = [path for path in sorted(Path(__file__).parent.parent.glob("examples/*.py")) if path.stem != "play_onnx"]
 SHORTER = """import doomq, functools
 train = doomq.train
 @functools.wraps(train)

@@ -22,11 +22,20 @@ SHORTER = {
 def test_the_tutorials_commands_run_at_a_small_size():
     text = (ROOT / "docs/tutorial.md").read_text()
     Path("mine.cfg").write_text(re.search(r"```cfg\n(.*?)```", text, re.S)[1])
-    commands = [shlex.split(line)[1:] for block in re.findall(r"```sh\n(.*?)```", text, re.S) for line in block.splitlines()]
+    commands = [
+        shlex.split(line)[1:] for block in re.findall(r"```sh\n(.*?)```", text, re.S) for line in block.splitlines()
+    ]
     for command in commands:
         done = run_doomq(*command, *SHORTER.get(command[0], "").split())
         assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
-    assert {file.name for file in Path().iterdir()} == {"shipped.mp4", "runs", "both.html", "both-files", "mine.cfg", "mine.mp4"}
+    assert {file.name for file in Path().iterdir()} == {
+        "shipped.mp4",
+        "runs",
+        "both.html",
+        "both-files",
+        "mine.cfg",
+        "mine.mp4",
+    }
     for advice in re.findall(r"`--set '?([^`']+)'?`", text):
         assert not planned("mine.cfg", **parse_overrides([advice])).notes
 
@@ -40,7 +49,9 @@ def test_links_and_named_tests_exist(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
     tests = "".join(file.read_text() for file in ROOT.glob("tests/test_*.py"))
-    assert all(f"def {name}(" in tests for name in set(re.findall(r"`(test_\w+)`", page.read_text())) - {*Recipe.model_fields})
+    assert all(
+        f"def {name}(" in tests for name in set(re.findall(r"`(test_\w+)`", page.read_text())) - {*Recipe.model_fields}
+    )
 
 
 def test_every_setting_is_in_the_manual():

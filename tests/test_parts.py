@@ -58,7 +58,18 @@ def test_a_run_keeps_its_code_and_logs_its_losss_curve(trained):
     assert load_checkpoint(trained).parts["optimizer"]["mean.losses.0.loss.head.weight"].any()
 
 
-@pytest.mark.parametrize("command", ["eval RUN", "watch RUN", "resume RUN", "train basic --init RUN", "report RUN"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "eval RUN",
+        "watch RUN",
+        "resume RUN",
+        "export RUN --out a.onnx",
+        "compare basic RUN",
+        "train basic --init RUN",
+        "report RUN",
+    ],
+)
 def test_stored_code_never_runs_without_trust(trained, tmp_path, command):
     run = shutil.copytree(trained.path, tmp_path / "run")
     (run / "code/widths.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

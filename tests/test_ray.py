@@ -58,7 +58,7 @@ def test_the_head_that_a_sweep_starts_asks_none_either(address, variable, tmp_pa
     monkeypatch.setenv("RAY_ADDRESS", variable)
     asked = []
     monkeypatch.setattr("doomq.study.cluster.run_on_ray", lambda *_: asked.append(requests_of_a_head()))
-    sweep(str(write_study(tmp_path)), None, [], [], None, address, dry_run=False)
+    sweep(write_study(tmp_path), ray=address)
     assert asked == [0] and os.environ["HOME"] == str(tmp_path)
 
 

@@ -8,9 +8,10 @@ from playwright.sync_api import sync_playwright
 
 from doomq.recipe.loading import load_recipe
 from doomq.report import figures
+from doomq.report.findings import findings
 from doomq.report.page import write_report
-from doomq.report.results import read_results
-from doomq.report.statistics import interval, run_score, smooth
+from doomq.report.results import Result, read_results
+from doomq.report.smoothing import run_score, smooth
 from doomq.store.folder import RunFolder
 
 HOSTILE = '=cmd|<script>document.title="hacked"</script> $x^$'
@@ -31,6 +32,24 @@ def made_up_run(path, scenario, recipe, seed, score, tests=(), **settings):
     return folder
 
 
+@pytest.fixture
+def open_page():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+
+        def open_page(file, width=1200):
+            page, trouble = browser.new_page(offline=True, viewport={"width": width, "height": 800}), []
+            page.on("console", lambda message: trouble.append(message.text))
+            page.on("requestfailed", lambda request: trouble.append(request.url[:80]))
+            page.goto(file.as_uri())
+            return page, trouble
+
+        yield open_page
+
+
 def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
@@ -39,7 +58,6 @@ def read_csv(path):
 def test_statistics():
     assert smooth([10, 0, 0]) == pytest.approx([10, 8, 6.4])
     assert run_score([0] * 18 + [10, 10]) == pytest.approx((2 + 3.6) / 2)
-    assert interval([3]) is None and interval([1, 2, 3]) == (1, 3)
 
 
 def test_a_reduced_run_does_not_displace_a_full_one_from_aitchisons_table(tmp_path):
@@ -92,7 +110,7 @@ def test_a_run_without_tests_still_has_a_curve_against_time(tmp_path):
     assert "seconds" in (tmp_path / "page-files/basic-training-return-by-time.svg").read_text()
 
 
-def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_path):
+def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, open_page, tmp_path):
     made_up_run(tmp_path / "runs/=1+1", "basic", "fast", 0, -5, name=HOSTILE)
     made_up_run(tmp_path / "runs/live", "basic", "fast", 1, 0).update_info(status="running", eval=None)
     made_up_run(tmp_path / "runs/broken", "basic", "fast", 0, 0).write_info({})
@@ -102,23 +120,57 @@ def test_the_page_works_offline_in_chromium_and_names_stay_text(small_run, tmp_p
     assert read_csv(tmp_path / "page-files/runs.csv")[0]["run"] == "'=1+1"
     shutil.rmtree(tmp_path / "page-files")
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        trouble = []
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("requestfailed", lambda request: trouble.append(request.url[:80]))
-        page.goto((tmp_path / "page.html").as_uri())
-        assert HOSTILE in page.inner_text("#summary") and page.title() != "hacked"
-        assert "1 running" in page.inner_text("body") and "run.json is damaged" in page.inner_text(".problem")
-        widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 7 and all(widths)
-        assert (
-            page.evaluate(
-                "async () => { const v = document.querySelector('video'); await v.play(); return v.videoHeight }"
-            )
-            == 240
-        )
-        assert not trouble
+    page, trouble = open_page(tmp_path / "page.html")
+    assert HOSTILE in page.inner_text("#summary") and page.title() != "hacked"
+    assert "1 running" in page.inner_text("body") and "run.json is damaged" in page.inner_text(".problem")
+    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+    assert len(widths) == 10 and all(widths)
+    assert (
+        page.evaluate("async () => { const v = document.querySelector('video'); await v.play(); return v.videoHeight }")
+        == 240
+    )
+    assert not trouble
+
+
+@pytest.mark.parametrize("count", [1, 200])
+def test_the_page_fits_a_phone_and_a_desk_and_says_whether_it_is_learning(small_run, open_page, tmp_path, count):
+    seen = RunFolder(small_run.run).info()["diagnosis"]
+    for run in range(count):
+        folder = made_up_run(tmp_path / f"runs/{run}", "basic", "fast", run % 4, 80 + run % 7, batch=1 + run // 4)
+        folder.update_info(diagnosis=seen, eval=folder.info()["eval"] | {"episodes": [{}]})
+    write_report([tmp_path / "runs"], tmp_path / "page.html")
+    for width in (360, 1600):
+        page, trouble = open_page(tmp_path / "page.html", width)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width and not trouble
+        assert page.text_content("#diagnoses").count("where random play has") == count
+        assert page.locator("#comparison tbody tr").count() == (50 if count > 1 else 0)
+    assert "random play" in (tmp_path / "page-files/basic-tests-by-steps.svg").read_text()
+
+
+WELL = {
+    "random": {"episodes": 9, "mean": {"return": 0}, "std": {"return": 3}},
+    "predicted": [1, 2],
+    "followed": [1, 3],
+    "steps": 10,
+    "terms": {"scenario": 1, "HEALTH": 1},
+    "choices": {"wait": 5, "attack": 5},
+}
+
+
+@pytest.mark.parametrize(
+    ("score", "tests", "changes", "sentences"),
+    [
+        (50, [9, 40, 50], {}, ["It has learned"]),
+        (1, [], {}, ["not clearly better"]),
+        (10, [50, 60, 10], {}, ["has learned", "better earlier, at about 55"]),
+        (1, [], {"choices": {"wait": 10}}, ["not clearly", "“wait” in 100%"]),
+        (1, [], {"terms": {"scenario": 1, "HEALTH": 9}}, ["not clearly", "“HEALTH” is 90%"]),
+        (0, [], {"terms": {"scenario": 0}}, ["not clearly", "Nothing paid"]),
+        (50, [], {"predicted": [30, 50]}, ["has learned", "expects returns of 40, and 2 follow"]),
+    ],
+)
+def test_what_looks_wrong_gets_a_sentence(score, tests, changes, sentences):
+    final = {"episodes": [{}], "mean": {"return": score}, "std": {"return": 0}}
+    info = {"scenario": {"name": "basic"}, "updates": 1, "eval": final, "diagnosis": WELL | changes}
+    found = list(findings(Result(None, info, {}, {}, {"test": [{"mean": {"return": t}} for t in tests]}, False)))
+    assert all(words in sentence for words, sentence in zip(sentences, found, strict=True))

@@ -3,15 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import doomq_json, run_doomq, write_study
+from helpers import doomq_json, dry, run_doomq, write_study
 
 from doomq import InputError
 from doomq.store.folder import RunFolder
 from doomq.study.sweep import sweep
-
-
-def dry(study, overrides=(), picks=()):
-    return sweep(str(study), None, overrides, picks, None, None, dry_run=True)["runs"]
 
 
 def test_the_bundled_studies_are_the_papers_grids():
@@ -41,10 +37,10 @@ def test_the_benchmarks_studies_keep_the_settings_that_their_tables_were_measure
 
 
 def test_the_command_line_scales_a_study_and_picks_cells():
-    runs = dry("aitchison", ["steps=5000", "seeds=[7]"], ["ratio=1:4", "ratio=1:16", "k=1"])
+    runs = dry("aitchison", "steps=5000", "seeds=[7]", only={"ratio": ["1:4", "1:16"], "k": 1})
     assert [(run["seed"], run["updates"], run["scaled"]) for run in runs] == [(7, 1000, True), (7, 250, True)]
     with pytest.raises(InputError, match="--only ratio"):
-        dry("aitchison", picks=["ratio=1:5"])
+        dry("aitchison", only={"ratio": "1:5"})
 
 
 @pytest.mark.parametrize(
@@ -62,7 +58,7 @@ def test_the_command_line_scales_a_study_and_picks_cells():
 )
 def test_the_whole_grid_is_checked_before_any_run_starts(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
-        sweep(str(write_study(tmp_path, **keys)), None, [], [], None, None, dry_run=False)
+        sweep(write_study(tmp_path, **keys))
     assert not list(Path().iterdir())
 
 
@@ -81,7 +77,7 @@ def test_a_failed_run_stops_no_other_and_a_second_sweep_starts_only_what_is_new(
     grown = doomq_json("sweep", study, "--set", "seeds=[0,1]", "--only", "learning_rate=1e-3")["runs"]
     assert [run["status"] for run in grown] == ["finished"] * 2 and folder.agent.stat().st_mtime_ns == written
     with pytest.raises(InputError, match="was run with batch = 4, not 5"):
-        dry(study, ["batch=5"])
+        dry(study, "batch=5")
 
 
 @pytest.mark.parametrize("text", ["[]", '{"cells": 3}', "{"])
@@ -105,4 +101,4 @@ def test_a_study_from_an_earlier_release_grows_with_the_settings_that_it_began_w
     assert [run["status"] for run in runs] == ["finished", "pending"] and "keeps an earlier doomq's" in caplog.text
     assert [run["settings"] | {"about": recipe.about} for run in runs] == [recipe.model_dump()] * 2
     with pytest.raises(InputError, match=r"was run with discount = 0\.5, not 0\.9"):
-        dry(study, ["discount=0.9"])
+        dry(study, "discount=0.9")

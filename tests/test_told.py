@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import wads
-from helpers import CLEAN_CFG, SMALL, as_flags, doomq_json, planned, quietly, run_doomq, write_study
+from helpers import CLEAN_CFG, SMALL, as_flags, doomq_json, dry, planned, quietly, run_doomq, write_study
 
 from doomq import InputError, RunError
 from doomq.bundled import bundled_scenarios, engine_folder
@@ -19,10 +19,6 @@ from doomq.training.train import prepare
 def file_with(folder, text):
     (folder / "mine.toml").write_text(text, encoding="utf-8")
     return folder / "mine.toml"
-
-
-def dry(study, *overrides):
-    return sweep(str(study), None, overrides, [], None, None, dry_run=True)["runs"]
 
 
 BOTH, ALONE = {"DAMAGECOUNT": 0.02, "HEALTH": 0.01}, {"HEALTH": 0.01}
@@ -211,8 +207,8 @@ def test_a_study_that_cannot_mean_what_it_says_is_refused_by_name(tmp_path, keys
 
 def test_a_study_refuses_an_edited_cfg_counts_a_copy_once_and_outlives_a_damaged_run(cfg, tmp_path):
     study = write_study(cfg(CLEAN_CFG).parent, {"steps": 64}, scenarios=["mine.cfg"], seeds=[0, 1])
-    options = (tmp_path / "out", [], [], None, None, False)
-    first, second = (tmp_path / run["run"] for run in sweep(str(study), *options)["runs"])
+    out = tmp_path / "out"
+    first, second = (tmp_path / run["run"] for run in sweep(study, out=out).runs)
     shutil.copytree(first, tmp_path / "out/a copy")
     results, problems = read_results([tmp_path / "out"])
     assert [[run.folder.path for run in group.runs] for group in group_by_scenario(results)["mine"]] == [
@@ -222,10 +218,10 @@ def test_a_study_refuses_an_edited_cfg_counts_a_copy_once_and_outlives_a_damaged
 
     cfg(CLEAN_CFG + "doom_skill = 1")
     with pytest.raises(InputError, match=r"mine\.cfg's doom_skill = 3, not 1"):
-        sweep(str(study), tmp_path / "out", ["seeds=[2]"], *options[2:])
+        sweep(study, out=out, settings={"seeds": 2})
 
     cfg(CLEAN_CFG + "# only a comment")
     (first / "run.json").write_text("")
-    runs = sweep(str(study), tmp_path / "out", ["seeds=[0,1,2]"], *options[2:])["runs"]
+    runs = sweep(study, out=out, settings={"seeds": range(3)}).runs
     assert [run["status"] for run in runs] == ["failed", "finished", "finished"]
     assert "remove the run's folder" in runs[0]["error"]

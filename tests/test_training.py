@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import doomq
 from doomq.bundled import engine_folder
-from doomq.evaluation.evaluate import watch
+from doomq.evaluation.watch import Showing, watch
 from doomq.learning.learner import Learner
 from doomq.recipe.loading import named_recipes
 from doomq.store.folder import RunFolder
@@ -108,7 +108,7 @@ def test_a_loaded_agent_plays_a_stock_game_as_eval_does(small_run):
 
 
 def test_the_video_shows_every_tic_of_the_episode_that_eval_scores(small_run, tmp_path):
-    result = watch(small_run.run, 2, tmp_path / "a b.mp4")
+    result = watch(small_run.run, 2, Showing(tmp_path / "a b.mp4"))
     assert result["episodes"] == small_run.eval["episodes"][2:]
     with av.open(result["video"]) as video:
         stream = video.streams.video[0]

@@ -10,9 +10,23 @@ if TYPE_CHECKING:
     from doomq.evaluation.evaluate import evaluate, load
     from doomq.gymnasium_env import make_env
     from doomq.policy.agent import Agent
+    from doomq.report.rows import table
+    from doomq.study.sweep import sweep
     from doomq.training.train import Run, resume, train
 
-__all__ = ["Agent", "InputError", "Run", "RunError", "evaluate", "load", "make_env", "resume", "train"]
+__all__ = [
+    "Agent",
+    "InputError",
+    "Run",
+    "RunError",
+    "evaluate",
+    "load",
+    "make_env",
+    "resume",
+    "sweep",
+    "table",
+    "train",
+]
 
 # Imported on first use, so that `doomq --help` does not wait for torch.
 _HOMES = {
@@ -21,6 +35,8 @@ _HOMES = {
     "load": "evaluation.evaluate",
     "make_env": "gymnasium_env",
     "Run": "training.train",
+    "sweep": "study.sweep",
+    "table": "report.rows",
     "resume": "training.train",
     "train": "training.train",
 }

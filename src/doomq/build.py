@@ -133,7 +133,8 @@ def reward_terms(recipe: Recipe) -> list[rewards.Term]:
     """The settings of the training reward are spellings of this one list."""
     hints = [rewards.Change(name, *weights) for name, weights in recipe.hints.items()]
     return [
-        _fill(rewards.Outcome, recipe),
+        rewards.Scenario(recipe.scenario_reward),
+        *([rewards.Death(recipe.death_reward)] if recipe.death_reward else []),
         *([rewards.Hints(hints, abs(recipe.scenario_reward))] if hints else []),
         *(rewards.Change(name, weight, -weight) for name, weight in recipe.shaping.items()),
         *(rewards.Change(name, weight, 0) for name, weight in recipe.shaping_rise.items()),

@@ -5,6 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
+_MEASURES = {"defend_the_center": "kills", "health_gathering_supreme": "mean_health", "cig": "frags"}
+
+
+def measure_of(scenario: str) -> str:
+    """What the literature reports for this scenario."""
+    return _MEASURES.get(scenario, "return")
 
 
 @cache

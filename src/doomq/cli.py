@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -33,6 +34,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would run, an
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a stored run's own Python code run.")]
 OtherScenario = Annotated[str | None, typer.Option(help="Play this one instead of the agent's own.")]
+Weights = Annotated[str, typer.Option(metavar="last|best|STEP", help="Which of a run's weights.")]
 Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
 
 
@@ -103,6 +105,8 @@ def evaluate(
     tics: Annotated[int | None, typer.Option(help="Another time limit.")] = None,
     epsilon: Annotated[float | None, typer.Option(help="The chance of a random action.")] = None,
     dropout: Annotated[bool, typer.Option("--dropout", help="Leave dropout on.")] = False,
+    weights: Weights = "last",
+    record: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each episode there, for NumPy.")] = None,
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
@@ -118,6 +122,8 @@ def evaluate(
         tics=tics,
         epsilon=epsilon,
         dropout=dropout,
+        weights=weights,
+        record=record,
         trust_code=trust_code,
         settings=parse_overrides(overrides or []),
     )
@@ -131,22 +137,72 @@ def watch(
     scenario: OtherScenario = None,
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="An .mp4 or .gif; by default AGENT-seedS.mp4.")] = None,
+    weights: Weights = "last",
+    live: Annotated[bool, typer.Option("--live", help="Show it in a window, and write no video.")] = False,
+    saliency: Annotated[
+        bool, typer.Option("--saliency", help="Add the agent's picture, and what it looks at.")
+    ] = False,
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Write a video of an episode, with the agent's action values beside it."""
-    from doomq.evaluation.evaluate import watch
+    from doomq.evaluation.watch import Showing, watch
     from doomq.recipe.loading import parse_overrides
 
+    if live and out:
+        raise InputError("give --live or --out, not both")
+    video = None if live else user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4")
     result = watch(
-        agent,
-        seed,
-        user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4"),
-        trust_code=trust_code,
-        scenario=scenario,
-        settings=parse_overrides(overrides or []),
-    )
-    _show(as_json, result, f"{_score(result)}\nwrote {result['video']}")
+        agent, seed, Showing(video, saliency=saliency), weights=weights, scenario=scenario,
+        settings=parse_overrides(overrides or []), trust_code=trust_code, progress=True,
+    )  # fmt: skip
+    _show(as_json, result, _score(result) + (f"\nwrote {video}" if video else ""))
+
+
+@app.command()
+def compare(
+    a: AgentName,
+    b: AgentName,
+    episodes: Annotated[int, typer.Option(help="How many each plays.")] = 100,
+    seed: Annotated[int, typer.Option(help="The first episode's seed; the others count up.")] = 0,
+    scenario: OtherScenario = None,
+    overrides: Overrides = None,
+    trust_code: TrustCode = False,
+    as_json: Json = False,
+) -> None:
+    """Play two agents on the same episodes, and say which is better."""
+    from doomq.evaluation.compare import compare
+    from doomq.recipe.loading import parse_overrides
+
+    result = compare(a, b, episodes, seed, scenario, parse_overrides(overrides or []), trust_code)
+    measure, (low, high) = result["measure"], result["interval"]
+    lines = [
+        f"{result[side]['agent']}: {measure.replace('_', ' ')} {result[side]['mean'][measure]:.5g}" for side in "ab"
+    ]
+    lines.append(f"difference {result['difference']:+.4g}, with a 95% interval from {low:+.4g} to {high:+.4g}")
+    _show(as_json, result, "\n".join([*lines, result["verdict"], result["caveat"]]))
+
+
+@app.command()
+def export(
+    agent: AgentName,
+    out: Annotated[Path, typer.Option(help="The .onnx file.")],
+    weights: Weights = "last",
+    trust_code: TrustCode = False,
+) -> None:
+    """Write an agent as one ONNX file, which plays without doomq or torch."""
+    from doomq.store.agent_file import open_agent
+
+    if (out := user_path(out)).suffix.lower() != ".onnx" or out.is_dir():
+        raise InputError(f"{out}: the file's name must end in .onnx")
+    if not find_spec("onnx"):
+        raise InputError("export needs doomq's `onnx` extra, which is not installed")
+    stored = open_agent(agent, trust_code, weights)
+    from doomq.evaluation.export import export
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    export(stored, out)
+    print(out)
 
 
 @app.command()
@@ -162,12 +218,17 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run a grid of settings and seeds. Run it again to finish or grow it."""
-    from doomq.study.sweep import sweep, table
+    from doomq.recipe.loading import parse_overrides
+    from doomq.study.sweep import describe_runs, sweep
 
-    result = sweep(study, out, overrides or [], only or [], jobs, ray, dry_run, device)
-    _show(as_json, result, table(result))
-    if not dry_run and (failed := sum(run["status"] != "finished" for run in result["runs"])):
-        raise RunError(f"{failed} of {len(result['runs'])} runs failed")
+    picks: dict[str, list[Any]] = {}
+    for key, value in (pair for pick in only or [] for pair in parse_overrides([pick]).items()):
+        picks.setdefault(key, []).append(value)
+    settings = parse_overrides(overrides or [])
+    result = sweep(study, out=out, settings=settings, only=picks, jobs=jobs, ray=ray, device=device, dry_run=dry_run)
+    _show(as_json, {"study": str(result.study), "runs": result.runs}, describe_runs(result.runs))
+    if not dry_run and (failed := sum(run["status"] != "finished" for run in result.runs)):
+        raise RunError(f"{failed} of {len(result.runs)} runs failed")
 
 
 @app.command()

@@ -44,6 +44,20 @@ class Spec:
         chosen = [group[choice] for group, choice in zip(self.groups, action, strict=True)]
         return list(chosen[0] if len(chosen) == 1 else map(sum, zip(*chosen, strict=True)))
 
+    def choice_names(self) -> list[str]:
+        """Such as "turn left + attack", "turn +3" or, for pressing nothing in a group, "no attack"."""
+        names = []
+        for group in self.groups:
+            words = [
+                [_word(button, v) for button, v, idle in zip(self.buttons, choice, group[0], strict=True) if v != idle]
+                for choice in group
+            ]
+            nothing = (
+                "wait" if len(self.groups) == 1 else f"no {'/'.join(dict.fromkeys(w[0].split()[0] for w in words[1:]))}"
+            )
+            names += [" + ".join(own) or nothing for own in words]
+        return names
+
     def mirrored_choices(self) -> list[int]:
         """For each action value, the one that does the same in a mirrored game."""
         opposite = {left: right for left, right in _SIDES.items() if {left, right} <= set(self.buttons)}
@@ -61,6 +75,11 @@ class Spec:
         for left, right in [("left ear", "right ear"), ("right ear", "left ear")]:
             swapped |= {name: name.replace(left, right) for name in self.inputs if name.startswith(left)}
         return [self.inputs.index(swapped.get(name, name)) for name in self.inputs]
+
+
+def _word(button: str, value: float) -> str:
+    name = button.lower().removeprefix("move_").replace("_", " ")
+    return f"{name.split()[0]} {value:+g}" if button.endswith("_DELTA") else name
 
 
 def as_actions(choices: np.ndarray) -> list[Action]:

@@ -78,8 +78,9 @@ class Env:
         self.engine = Engine(self._new_game, config.engine_deadline)
         self._restart(0)
 
-    def reset(self, seed: int, actions: Iterable[Action] = ()) -> None:
-        """Start an episode, and play it as far as `actions` go."""
+    def reset(self, seed: int, actions: Iterable[Action] = (), shaped: bool = True) -> None:
+        """Start an episode, and play it as far as `actions` go. Unless `shaped`, its rewards are the scenario's own."""
+        self._shaped = shaped
         try:
             self._reset(seed)
         except EngineFailure:
@@ -165,7 +166,9 @@ class Env:
         self.over = self.terminal = False
         self._readings = self._variables.read(game)
         self._score = score.Score(Shots(state.tic), self._readings, self._readings)
-        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in self.config.terms]
+        terms = self.config.terms if self._shaped else ()
+        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in terms]
+        self.paid_by_term: dict[str, float] = {}
         self.observer.observe(state, None)
 
     def _tics(self) -> int:
@@ -203,7 +206,7 @@ class Env:
         died = self._readings["DEATHCOUNT"] > before["DEATHCOUNT"] if self._level.bots else dead
         if before["HEALTH"] <= 0 or (died and not dead):  # a respawn's new health, weapons and place are not earned
             before = {name: (before if name.endswith("COUNT") else self._readings)[name] for name in before}
-        return training_reward(self._terms, Step(reward, before, self._readings, died, self.stake))
+        return training_reward(self._terms, Step(reward, before, self._readings, died, self.stake), self.paid_by_term)
 
 
 def _without_noise(reward: float) -> float:

@@ -15,6 +15,7 @@ from doomq.spec import ENEMY, Action, Buttons, Spec, chose
 
 Game = vizdoom.DoomGame
 GameState = vizdoom.GameState
+ENGINE_ARGUMENTS = "+r_drawfuzz 2"  # spectres as shadows: their fuzz depends on all that was drawn before
 WAVE_HEIGHT = 3  # at 1, the many picture features drown the waves out
 
 
@@ -63,22 +64,24 @@ class View:
         width, height = map(int, self.resolution.split("x"))
         return (height, width) if self.grey else (height, width, 3)
 
+    @cached_property
+    def band(self) -> slice:
+        """The rows of the screen that are kept."""
+        return slice(*(round(share * self.screen_shape[0]) for share in self.crop))
+
+    @property
+    def render_flags(self) -> dict[str, bool]:
+        off = dict.fromkeys(["minimal_hud", "crosshair", "decals", "particles", "messages", "all_frames"], False)
+        own = {"hud": self.hud, "weapon": self.weapon, "screen_flashes": self.flashes}
+        return {**own, **off, "effects_sprites": True, "corpses": True}
+
     def configure(self, game: Game) -> None:
         """Set the picture, buttons and variables. Every render flag is set: scenario files disagree on them."""
         game.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{self.resolution.upper()}"))
         game.set_screen_format(vizdoom.ScreenFormat.GRAY8 if self.grey else vizdoom.ScreenFormat.RGB24)
-        game.set_render_hud(self.hud)
-        game.set_render_weapon(self.weapon)
-        game.set_render_screen_flashes(self.flashes)
-        game.set_render_minimal_hud(False)
-        game.set_render_crosshair(False)
-        game.set_render_decals(False)
-        game.set_render_particles(False)
-        game.set_render_messages(False)
-        game.set_render_all_frames(False)
-        game.set_render_effects_sprites(True)
-        game.set_render_corpses(True)
-        game.add_game_args("+r_drawfuzz 2")  # spectres as shadows: their fuzz depends on all that was drawn before
+        for name, on in self.render_flags.items():
+            getattr(game, f"set_render_{name}")(on)
+        game.add_game_args(ENGINE_ARGUMENTS)
         # Buffers are only ever turned on: a user's own game may want others.
         if "depth" in self.buffers:
             game.set_depth_buffer_enabled(True)
@@ -111,8 +114,7 @@ class Observer:
 
     def _picture(self, state: Any) -> np.ndarray:
         """The screen's channels, then those of any depth, labels and automap."""
-        view, height = self._view, len(state.screen_buffer)
-        band = slice(round(view.crop[0] * height), round(view.crop[1] * height))
+        view, band = self._view, self._view.band
         layers = [state.screen_buffer[band]]
         if "depth" in view.buffers:
             layers.append(state.depth_buffer[band])

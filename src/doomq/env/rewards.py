@@ -1,8 +1,9 @@
 """The training reward: a list of terms, each of which takes a step and gives its reward after that term."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import Protocol
 
 from doomq.arguments import plain
 from doomq.parts.part import Part
@@ -21,23 +22,35 @@ class Step:
     stake: float = 0.0
 
 
-Term = Callable[[Step], float]
+class Term(Protocol):
+    @property
+    def name(self) -> str: ...
+    def __call__(self, step: Step) -> float: ...
 
 
 @dataclass(frozen=True)
-class Outcome:
-    scenario_reward: float
-    death_reward: float
+class Scenario:
+    weight: float
+    name = "scenario"
 
     def __call__(self, step: Step) -> float:
-        return self.scenario_reward * step.reward + self.death_reward * step.died
+        return self.weight * step.reward
+
+
+@dataclass(frozen=True)
+class Death:
+    reward: float
+    name = "death"
+
+    def __call__(self, step: Step) -> float:
+        return step.reward + self.reward * step.died
 
 
 @dataclass(frozen=True)
 class Change:
     """Pays for each point by which a game variable rises or falls."""
 
-    variable: str
+    name: str  # the variable's
     rise: float
     fall: float
 
@@ -45,7 +58,7 @@ class Change:
         return step.reward + self.worth(step)
 
     def worth(self, step: Step) -> float:
-        change = step.after[self.variable] - step.before[self.variable]
+        change = step.after[self.name] - step.before[self.name]
         return abs(change) * (self.rise if change > 0 else self.fall)
 
 
@@ -55,6 +68,7 @@ class Hints:
 
     changes: Sequence[Change]
     weight: float
+    name = "hints"
 
     def __call__(self, step: Step) -> float:
         stakes = sum(change.worth(step) for change in self.changes)
@@ -64,6 +78,7 @@ class Hints:
 @dataclass(frozen=True)
 class Ceiling:
     top: float
+    name = "ceiling"
 
     def __call__(self, step: Step) -> float:
         return min(step.reward, self.top)
@@ -73,7 +88,7 @@ class Plugged:
     """A user's term. One is made for each episode, so whatever it remembers follows from that episode alone."""
 
     def __init__(self, part: Part) -> None:
-        self._part, self._term = part, part.make()
+        self._part, self._term, self.name = part, part.make(), part.name
 
     def __call__(self, step: Step) -> float:
         shown = replace(step, before=MappingProxyType(step.before), after=MappingProxyType(step.after))
@@ -83,7 +98,12 @@ class Plugged:
         return reward
 
 
-def training_reward(terms: Sequence[Term], step: Step) -> float:
+def training_reward(terms: Sequence[Term], step: Step, paid: dict[str, float] | None = None) -> float:
+    """Adds the size of each term's part to `paid`."""
+    so_far = 0.0
     for term in terms:
         step.reward = term(step)
+        if paid is not None:
+            paid[term.name] = paid.get(term.name, 0.0) + abs(step.reward - so_far)
+        so_far = step.reward
     return step.reward

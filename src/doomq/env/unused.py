@@ -14,7 +14,6 @@ _BUFFERS = {
     "objects_info_enabled": "the list of objects",
     "sectors_info_enabled": "the list of sectors",
 }
-_OFF = ("minimal_hud", "crosshair", "decals", "particles", "messages", "all_frames")
 
 
 def unused_lines(config: EnvConfig) -> Iterator[str]:
@@ -35,12 +34,7 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
     used = {
         "screen_resolution": f"res_{view.resolution}",
         "screen_format": "gray8" if view.grey else "rgb24",
-        "render_hud": view.hud,
-        "render_weapon": view.weapon,
-        "render_screen_flashes": view.flashes,
-        "render_effects_sprites": True,
-        "render_corpses": True,
-        **{f"render_{name}": False for name in _OFF},
+        **{f"render_{name}": on for name, on in view.render_flags.items()},
         **dict.fromkeys(["window_visible", "sound_enabled", "console_enabled"], False),
         "mode": "player",
         "seed": None,

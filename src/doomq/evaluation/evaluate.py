@@ -1,18 +1,21 @@
-"""Loading, scoring and filming trained agents."""
+"""Loading and scoring trained agents."""
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from doomq import seeds
 from doomq.arguments import real, whole
 from doomq.build import build_env
+from doomq.env.env import EnvConfig
 from doomq.env.scenario import load_scenario
 from doomq.env.unused import borrowed_maps
-from doomq.errors import InputError, RunError
-from doomq.evaluation.play import EvaluationOptions, Playthrough, play, play_episodes, summarise
-from doomq.experience import Episode, Weights
+from doomq.errors import InputError
+from doomq.evaluation import record as recording
+from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
+from doomq.files import user_path
 from doomq.machine import allowed_cores
 from doomq.policy.agent import Agent
 from doomq.policy.fast import Policy
@@ -21,15 +24,14 @@ from doomq.recipe.settings import MAX_TICS
 from doomq.recipe.toml import flattened
 from doomq.store.agent_file import StoredAgent, open_agent
 from doomq.workers.pool import Pool
-from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
 GAME_SETTINGS = ("maps", "skill", "bots", "time_limit")
 
 
-def load(agent: str | Path, *, trust_code: bool = False) -> Agent:
+def load(agent: str | Path, *, weights: str | int = "last", trust_code: bool = False) -> Agent:
     """The agent in a run's folder, or a shipped one by its scenario's name."""
-    stored = open_agent(agent, trust_code)
+    stored = open_agent(agent, trust_code, weights)
     if stored.origin["scenario"]["bundled"] or stored.folder.scenario_copy.is_dir():
         stored.scenario()  # warns if it has changed
     return Agent(
@@ -50,70 +52,36 @@ def evaluate(
     epsilon: float | None = None,
     dropout: bool = False,
     settings: Mapping[str, Any] | None = None,
+    weights: str | int = "last",
+    record: str | Path | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Play the episodes with seeds `seed`, `seed + 1`, ... and return what `doomq eval --json` prints."""
     episode_seeds = seeds.evaluation(seed, episodes)
-    stored = open_agent(agent, trust_code)
+    stored = open_agent(agent, trust_code, weights)
     if dropout and not stored.recipe.dropout:
         raise InputError("this agent was trained without dropout, so there is none to leave on")
     options = EvaluationOptions(
         stored.recipe.test_epsilon if epsilon is None else real("epsilon", epsilon, 0, 1), dropout
     )
     with pool_for(stored, scenario, tics, settings) as pool:
-        return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
+        if record is None:
+            return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
+        recording.prepare(folder := user_path(record).absolute(), episode_seeds)
+        job = partial(recording.record, folder=folder)
+        return summarise(play_episodes(pool, stored.weights, episode_seeds, options, job=job))
 
 
-def watch(
-    agent: str | Path,
-    seed: int,
-    out: Path,
-    small: bool = False,
-    trust_code: bool = False,
-    scenario: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Film the episode that `evaluate` scores for this seed."""
-    seed = seeds.checked(seed)
-    if out.suffix.lower() not in (".mp4", ".gif") or out.is_dir():
-        raise InputError(f"{out}: the video's name must end in .mp4 or .gif")
-    stored = open_agent(agent, trust_code)
-    pool = pool_for(stored, scenario, None, settings)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
-    with pool:
-        episode = film(pool, stored.weights, seed, EvaluationOptions(stored.recipe.test_epsilon), out, small)
-    return {"video": str(out), **summarise([episode])}
+def pool_for(stored: StoredAgent, *game: Any) -> Pool:
+    return Pool(game_for(stored, *game), stored.architecture, allowed_cores())
 
 
-def film(pool: Pool, weights: Weights, seed: int, options: EvaluationOptions, out: Path, small: bool) -> Episode:
-    ((_, playthrough),) = pool.map(play, [(seed, options)], weights)
-    partial = out.with_name(f".partial-{out.name}").absolute()
-    try:
-        list(pool.map(_write_video, [(playthrough, partial, small)]))
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
-    return playthrough.episode
-
-
-def _write_video(workspace: Workspace, playthrough: Playthrough, path: Path, small: bool) -> None:
-    from doomq.evaluation.video import write_video  # the codec is slow to import and seldom needed
-
-    try:
-        write_video(workspace.config, playthrough, path, small)
-    except OSError as error:
-        raise RunError(f"cannot write the video in {path.parent}: {error.strerror}") from None
-
-
-def pool_for(
+def game_for(
     stored: StoredAgent,
     other: str | Path | None = None,
     tics: int | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> Pool:
+) -> EnvConfig:
     tics = None if tics is None else whole("tics", tics, 1, MAX_TICS)
     scenario = stored.scenario() if other is None else load_scenario(other)
     if missing := stored.buttons_missing_in(scenario):
@@ -128,4 +96,4 @@ def pool_for(
     env = build_env(recipe, scenario, stored.view, tics)
     for note in [] if other is None else borrowed_maps(env):
         log.warning("%s", note)
-    return Pool(env, stored.architecture, allowed_cores())
+    return env

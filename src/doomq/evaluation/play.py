@@ -12,7 +12,7 @@ from doomq.errors import RunError
 from doomq.experience import Episode, Weights
 from doomq.policy.agent import Agent
 from doomq.spec import Action
-from doomq.workers.pool import Pool
+from doomq.workers.pool import Job, Pool
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
@@ -27,25 +27,37 @@ class EvaluationOptions(NamedTuple):
 class Playthrough(NamedTuple):
     episode: Episode
     actions: list[Action]
-    rewards: list[float]  # the scenario's own
+    rewards: list[float]  # the scenario's own, unless shaped ones were asked for
     values: np.ndarray  # [steps, choices]
 
 
-def play(workspace: Workspace, seed: int, options: EvaluationOptions) -> Playthrough:
+def play(
+    workspace: Workspace,
+    seed: int,
+    options: EvaluationOptions,
+    before_step: Callable[[np.ndarray], None] = lambda _: None,
+    shaped: bool = False,
+) -> Playthrough:
+    """`before_step` gets the agent's memory."""
     env, config = workspace.spare, workspace.config
     agent = Agent(workspace.policy, config.view, config.frame_skip, *options)
     agent.reset(seed)
-    env.reset(seed)
+    env.reset(seed, shaped=shaped)
     rewards, values = [], []
     while not env.over:
+        before_step(agent._memory)
         rewards.append(env.step(agent._choose(env.observer)))
         values.append(agent.action_values)
     return Playthrough(env.episode(), env.actions, rewards, np.array(values))
 
 
-def score(workspace: Workspace, seed: int, options: EvaluationOptions) -> Episode | None:
+def score(workspace: Workspace, seed: int, options: EvaluationOptions) -> Episode:
+    return play(workspace, seed, options).episode
+
+
+def _unless_lost(workspace: Workspace, job: Job[..., Episode], seed: int, options: EvaluationOptions) -> Episode | None:
     try:
-        return play(workspace, seed, options).episode
+        return job(workspace, seed, options)
     except EpisodeLost as lost:
         log.warning("%s; dropping it", lost)
         return None
@@ -57,9 +69,10 @@ def play_episodes(
     seeds: Sequence[int],
     options: EvaluationOptions,
     check: Callable[[], None] = lambda: None,
+    job: Job[..., Episode] = score,
 ) -> list[Episode]:
     """Those that could be played to their end."""
-    played = dict(pool.map(score, [(seed, options) for seed in seeds], weights, check))
+    played = dict(pool.map(_unless_lost, [(job, seed, options) for seed in seeds], weights, check))
     return [episode for index in sorted(played) if (episode := played[index])]
 
 

@@ -26,8 +26,8 @@ class ConvolutionalEncoder(Encoder):
         self._architecture = architecture
         layers = architecture.convolutions
         channels = [architecture.picture_shape[0], *(layer.filters for layer in layers)]
-        self._layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, layers, strict=False)]
-        self.convolutions = nn.ModuleList(self._layers)
+        self.layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, layers, strict=False)]
+        self.convolutions = nn.ModuleList(self.layers)
         self.whitening = Whitening(architecture) if architecture.pixels == "whitened" else None
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -44,8 +44,8 @@ class ConvolutionalEncoder(Encoder):
                 self.whitening.measure_features(self._maps(frames))
 
     def _maps(self, frames: Tensor) -> Tensor:
-        x = self._first_layer(frames, *self._fold(self._layers[0]))
-        for layer, shape in zip(self._layers[1:], self._architecture.convolutions[1:], strict=True):
+        x = self._first_layer(frames, *self.first_kernel())
+        for layer, shape in zip(self.layers[1:], self._architecture.convolutions[1:], strict=True):
             x = _pool(_convolve(x.relu(), layer.weight, layer.bias, shape.stride), shape)
         return x.relu()
 
@@ -53,9 +53,9 @@ class ConvolutionalEncoder(Encoder):
         shape, x = self._architecture.convolutions[0], as_float(frames.movedim(1, 3).flatten(3))
         return _pool(_convolve(x, weight, bias, shape.stride // self._architecture.patch), shape)
 
-    def _fold(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
+    def first_kernel(self) -> tuple[Tensor, Tensor]:
         """Fold the first kernel as the frames are folded, and scale it in place of the many more pixels."""
-        architecture, patch = self._architecture, self._architecture.patch
+        architecture, patch, layer = self._architecture, self._architecture.patch, self.layers[0]
         filters, side = layer.out_channels, layer.kernel_size[0] // patch
         weight = layer.weight.view(filters, architecture.frame_stack, -1, side, patch, side, patch)
         weight = weight.permute(0, 3, 5, 1, 4, 6, 2).flatten(4)

@@ -1,5 +1,7 @@
 """A trained player."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from doomq.env.observations import Game, GameState, Observer, View
@@ -8,6 +10,9 @@ from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import epsilon_greedy
 from doomq.policy.fast import Policy, policy_input
 from doomq.spec import Action
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Agent:
@@ -48,6 +53,10 @@ class Agent:
         self._observer.observe(state, self._last_action)
         self._last_action = self._choose(self._observer)
         return self._view.spec.press(self._last_action)
+
+    def module(self) -> "torch.nn.Module":
+        """A copy of the network in stock torch layers: `values, memory = module(pictures, inputs, memory)`."""
+        return self._policy.module()
 
     def _choose(self, observer: Observer) -> Action:
         seen = policy_input(self._policy.architecture, [observer], self._memory)

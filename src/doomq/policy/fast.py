@@ -16,6 +16,7 @@ from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.policy.fast_encoder import FastEncoder
 
 if TYPE_CHECKING:
+    from doomq.network.plain import PlainNetwork
     from doomq.network.plugged import ActingEncoder
 
 
@@ -40,6 +41,11 @@ class Policy:
         self._weights = weights
         self._encoder.load(weights)
         return self
+
+    def module(self) -> "PlainNetwork":
+        from doomq.network import plain  # and with it torch
+
+        return plain.plain_network(self.architecture, self._weights)
 
     def __call__(self, seen: PolicyInput, mode: StochasticMode = DETERMINISTIC) -> tuple[np.ndarray, np.ndarray]:
         """Action values [B, choices] and the next memory."""

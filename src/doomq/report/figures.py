@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -11,12 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from doomq.bundled import measure_of
 from doomq.report import scores
 from doomq.report.results import Group, Result, show
-from doomq.report.statistics import interval, smooth
+from doomq.report.smoothing import smooth
 from doomq.store.folder import slug
 
 MOST_CURVES = 10
+MOST_BARS = 32
 POINTS = 120
 _STYLE = {
     "text.parse_math": False,  # a $ in a name is a $
@@ -49,7 +51,7 @@ def curves_shown(groups: list[Group]) -> list[Group]:
 
 
 def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
-    measure = scores.measure_of(scenario)
+    measure = measure_of(scenario)
     label = f"test {measure.replace('_', ' ')}"
     shown = curves_shown(groups)
     colours = {id(group): f"C{number}" for number, group in enumerate(shown)}
@@ -58,7 +60,7 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
         return lambda run: ([x(run, t) for t in run.rows["test"]], [t["mean"][measure] for t in run.rows["test"]])
 
     def plot(
-        name: str, caption: str, axes: tuple[str, str], curve: Callable[[Result], Curve], **how: bool
+        name: str, caption: str, axes: tuple[str, str], curve: Callable[[Result], Curve], **how: Any
     ) -> Plot | None:
         chosen = [
             g for g in shown if name[:4] != "loss" or (g.settings["head"] == "scalar") == (name == "loss-squared")
@@ -66,14 +68,30 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
         return _curves(name, caption, axes, [(group, colours[id(group)]) for group in chosen], curve, **how)
 
     yield _heat_map(groups, measure)
-    by_steps, band = tests(lambda _, test: test["steps"]), "Mean over seeds, with a 95% bootstrap band."
-    yield plot("tests-smoothed", "Tests: raw faded, smoothed (0.8) over it.", ("steps", label), by_steps, smoothed=True)
-    yield plot("tests-by-steps", f"Tests by steps. {band}", ("steps", label), by_steps, banded=True)
+    by_steps, band = tests(lambda _, test: test["steps"]), "Mean over seeds, in a band from the worst seed to the best."
+    yield plot(
+        "tests-smoothed",
+        "Tests: raw faded, smoothed (0.8) over it.",
+        ("steps", label),
+        by_steps,
+        smoothed=True,
+        measure=measure,
+    )
+    yield plot("tests-by-steps", f"Tests by steps. {band}", ("steps", label), by_steps, banded=True, measure=measure)
     by_tics = tests(lambda run, test: test["steps"] * run.settings["frame_skip"])
-    yield plot("tests-by-tics", f"Tests by game time. {band}", ("tics", label), by_tics, banded=True)
+    yield plot("tests-by-tics", f"Tests by game time. {band}", ("tics", label), by_tics, banded=True, measure=measure)
     by_time = tests(lambda _, test: test["seconds"])
-    yield plot("tests-by-time", f"Tests by training time. {band}", ("seconds", label), by_time, banded=True)
-    yield plot("training-return", "Return of training episodes, binned.", ("steps", "return"), _training_returns)
+    yield plot(
+        "tests-by-time", f"Tests by training time. {band}", ("seconds", label), by_time, banded=True, measure=measure
+    )
+    yield plot(
+        "training-return",
+        "Return of training episodes, binned.",
+        ("steps", "return"),
+        _training_returns,
+        measure="return",
+    )
+    yield from _diagnosis(shown)
     yield plot("training-return-by-time", "The same, by training time.", ("seconds", "return"), _returns_by_time)
     for name, kind in [("loss-squared", "squared error"), ("loss-cross-entropy", "cross-entropy")]:
         yield plot(name, "Loss, smoothed (0.99) over updates.", ("updates", kind), _losses)
@@ -81,6 +99,27 @@ def _figures(scenario: str, groups: list[Group]) -> Iterator[Plot | None]:
     for name in dict.fromkeys(name for row in rows for name in row.get("losses", {})):
         caption = f"The further loss {name}, smoothed (0.99) over updates."
         yield plot(f"further-loss-{slug(name)}", caption, ("updates", name), partial(_losses, name=name))
+
+
+def _diagnosis(groups: list[Group]) -> Iterator[Plot]:
+    """Of one run: the first of the best group."""
+    ranked = sorted(groups, key=scores.standing, reverse=True)
+    diagnosed = [(group, run) for group in ranked for run in group.runs if run.info.get("diagnosis")]
+    for group, run in diagnosed[:1]:
+        seen, whose = run.info["diagnosis"], f"{group.label}, seed {run.info['seed']}"
+        figure, axes = _canvas("discounted training reward that followed", "predicted value", height=3.4)
+        axes.plot(seen["followed"], seen["predicted"], ".", alpha=0.5)
+        middle = float(np.mean(seen["followed"]))
+        axes.axline((middle, middle), slope=1, color="grey", linestyle=":")
+        yield Plot("values", f"Predicted values should lie around the dotted line ({whose}).", _svg(figure))
+        for name, caption, total in [
+            ("terms", "Each term's share of the training reward, by size", sum(seen["terms"].values())),
+            ("choices", "The share of steps in which each action is chosen", seen["steps"]),
+        ]:
+            shares = dict(sorted(seen[name].items(), key=lambda pair: -pair[1])[:MOST_BARS])
+            figure, axes = _canvas("%", "", height=1.2 + 0.18 * len(shares))
+            axes.barh(list(shares)[::-1], [100 * size / (total or 1) for size in shares.values()][::-1])
+            yield Plot(name, f"{caption} ({whose}).", _svg(figure))
 
 
 def _training_returns(run: Result) -> Curve:
@@ -112,6 +151,7 @@ def _curves(
     curve: Callable[[Result], Curve],
     smoothed: bool = False,
     banded: bool = False,
+    measure: str | None = None,
 ) -> Plot | None:
     figure, axes = _canvas(*labels, height=3.2 + 0.17 * len(groups))
     lines, names = [], []
@@ -127,10 +167,15 @@ def _curves(
             axes.plot(x, mean, color=colour, alpha=0.25, linewidth=1)
         lines += axes.plot(x, smooth(mean) if smoothed else mean, color=colour, marker="o" * (len(x) < 8), markersize=3)
         names.append(f"{group.label[:70]} (seeds: {len(curves)})")
-        if banded and (band := interval(seeds)):
-            axes.fill_between(x, *band, color=colour, alpha=0.15, linewidth=0)
+        if banded:
+            axes.fill_between(x, seeds.min(0), seeds.max(0), color=colour, alpha=0.15, linewidth=0)
     if not lines:
         return None
+    seen = [run.info["diagnosis"] for group, _ in groups for run in group.runs if run.info.get("diagnosis")]
+    if measure and seen:
+        random = float(np.mean([own["random"]["mean"][measure] for own in seen]))
+        lines.append(axes.axhline(random, color="grey", linestyle=":"))
+        names.append("random play")
     axes.grid(alpha=0.2)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.legend(lines, names, loc="outside lower left", frameon=False, fontsize=8)

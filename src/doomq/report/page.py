@@ -19,7 +19,10 @@ def write_report(folders: Sequence[Path], page: Path) -> None:
         raise InputError(f"{page}: the report's name must end in .html")
     results, problems = read_results(folders)
     scenarios = group_by_scenario(results)
-    leading = [make(scenarios) for make in (tables.summary, tables.akimov, tables.aitchison)]
+    leading = [
+        make(scenarios)
+        for make in (tables.summary, tables.comparison, tables.diagnoses, tables.akimov, tables.aitchison)
+    ]
     trailing = [tables.differences(scenarios), tables.runs(results)]
     plots = {scenario: figures.scenario_figures(scenario, groups) for scenario, groups in scenarios.items()}
 

@@ -25,6 +25,7 @@ class Result:
     settings: dict[str, Any]
     cell: dict[str, Any]  # its place in a study's grid, if it has one
     rows: dict[str, list[dict[str, Any]]]  # metrics by kind
+    baseline: bool  # whether the study compares its other cells with this one
 
     @property
     def scenario(self) -> str:
@@ -70,15 +71,20 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
         if not (runs := sorted(_find(path, depth=2))):
             raise InputError(f"{path} holds no runs")
         found |= {run.resolve(): run for run in runs}
-    indexes = {parent: _cells(parent) for parent in {path.parent for path in found}}
+    indexes = {parent: _index(parent) for parent in {path.parent for path in found}}
     for resolved, path in found.items():
         folder = RunFolder(path)
         try:
             rows = defaultdict(list)
             for row in folder.read_metrics():
                 rows[row["kind"]].append(row)
-            cell = indexes[resolved.parent].get(resolved.name, {})
-            results.append(Result(folder, folder.info(), folder.recipe().model_dump(), cell, rows))
+            cells, baseline = indexes[resolved.parent]
+            cell = cells.get(resolved.name, {})
+            results.append(
+                Result(
+                    folder, folder.info(), folder.recipe().model_dump(), cell, rows, _is_baseline(cell, cells, baseline)
+                )
+            )
         except InputError as error:
             problems.append(str(error))
     counted: dict[tuple[str, int], Result] = {}
@@ -137,8 +143,15 @@ def _find(path: Path, depth: int) -> Iterator[Path]:
             yield from _find(child, depth - 1)
 
 
-def _cells(study: Path) -> dict[str, dict[str, Any]]:
+def _index(study: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
     try:
-        return {name: dict(cell) for name, cell in read_json(study / "study.json", "")["cells"].items()}
+        index = read_json(study / "study.json", "")
+        return {name: dict(cell) for name, cell in index["cells"].items()}, dict(index.get("baseline", {}))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):  # lone runs have no index
-        return {}
+        return {}, {}
+
+
+def _is_baseline(cell: dict[str, Any], cells: dict[str, dict[str, Any]], baseline: dict[str, Any]) -> bool:
+    """It is the first cell of its scenario that has the baseline's values."""
+    wanted = baseline | {"scenario": cell.get("scenario")}
+    return cell == next((other for other in cells.values() if other.items() >= wanted.items()), None)

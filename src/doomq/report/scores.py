@@ -3,15 +3,9 @@
 import math
 from statistics import fmean
 
+from doomq.bundled import measure_of
 from doomq.report.results import Group, Result
-from doomq.report.statistics import run_score
-
-_MEASURES = {"defend_the_center": "kills", "health_gathering_supreme": "mean_health", "cig": "frags"}
-
-
-def measure_of(scenario: str) -> str:
-    """What the literature reports for this scenario."""
-    return _MEASURES.get(scenario, "return")
+from doomq.report.smoothing import run_score
 
 
 def final_scores(group: Group, measure: str) -> list[float]:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from doomq.bundled import measure_of
 from doomq.recipe.loading import load_recipe
 from doomq.report import published, scores
+from doomq.report.findings import findings
 from doomq.report.results import Group, Result, differing_settings
-from doomq.report.statistics import interval
+from doomq.statistics import difference_interval, interquartile_mean, interval
 
 
 class Table(NamedTuple):
@@ -52,7 +54,7 @@ def _size(group: Group) -> str:
 def summary(scenarios: dict[str, list[Group]]) -> Table:
     rows = []
     for scenario, groups in scenarios.items():
-        measure = scores.measure_of(scenario)
+        measure = measure_of(scenario)
         for group in groups:
             finals = scores.final_scores(group, measure)
             rows.append([
@@ -63,6 +65,40 @@ def summary(scenarios: dict[str, list[Group]]) -> Table:
     header = ["scenario", "agent", "size", "seeds done", "measure", "mean", "95% low", "95% high", "return"]
     note = "Final weights on fresh episodes, on the scenario's own reward. Intervals are bootstrapped over seeds."
     return Table("summary", "Results", note, [*header, "steps", "seconds"], rows)
+
+
+def comparison(scenarios: dict[str, list[Group]]) -> Table:
+    rows = []
+    for scenario, groups in scenarios.items():
+        done, measure = [group for group in groups if group.finished], measure_of(scenario)
+        if len(done) < 2:
+            continue
+        baseline = next((group for group in done if group.runs[0].baseline), done[0])
+        theirs = scores.final_scores(baseline, measure)
+        for group in done:
+            ours = scores.final_scores(group, measure)
+            span = None if group is baseline else difference_interval(ours, theirs)
+            verdict = "better" if span and span[0] > 0 else "worse" if span and span[1] < 0 else "cannot tell"
+            rows.append([
+                scenario, group.label, len(ours), interquartile_mean(ours), *(interval(ours, 0.25) or (None, None)),
+                interquartile_mean(ours) - interquartile_mean(theirs), *(span or (None, None)),
+                "baseline" if group is baseline else verdict,
+            ])  # fmt: skip
+    header = ["scenario", "agent", "seeds", "interquartile mean", "95% low", "95% high"]
+    header += ["difference", "difference low", "difference high", "verdict"]
+    note = "Over seeds, against a baseline. Among many comparisons, one in twenty will look real by chance."
+    return Table("comparison", "Did it help?", note, header, rows)
+
+
+def diagnoses(scenarios: dict[str, list[Group]]) -> Table:
+    rows = [
+        [scenario, group.label, run.info["seed"], " ".join(sentences)]
+        for scenario, groups in scenarios.items()
+        for group in groups
+        for run in group.runs
+        if (sentences := list(findings(run)))
+    ]
+    return Table("diagnoses", "Is it learning?", "", ["scenario", "agent", "seed", "finding"], rows)
 
 
 def akimov(scenarios: dict[str, list[Group]]) -> Table:

@@ -14,6 +14,7 @@ from doomq.files import canonical, user_path
 from doomq.network.architecture import Architecture
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import Recipe
+from doomq.store import snapshots
 from doomq.store.checkpoint import DamagedFile, read_arrays, write_arrays
 from doomq.store.code import trusted_code
 from doomq.store.folder import RunFolder
@@ -43,7 +44,10 @@ class StoredAgent:
         return scenario
 
 
-def save_agent(folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any], steps: int) -> None:
+def save_agent(
+    folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any], steps: int, test: dict[str, float] | None = None
+) -> None:
+    """With the scores of an evaluation during training, it is kept beside the latest agent."""
     info = folder.info()
     state: dict[str, Any] = {
         "recipe": blueprint.recipe.model_dump(),
@@ -54,12 +58,20 @@ def save_agent(folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any],
             **{key: info[key] for key in ("scenario", "cfg", "code", "versions", "seed") if key in info},
         },
     }
-    write_arrays(folder.agent, state, weights)
+    if test is None:
+        return write_arrays(folder.agent, state, weights)
+    state["origin"]["test"] = test
+    write_arrays(folder.snapshot(steps), state, weights)
+    snapshots.prune(folder, steps)
 
 
-def open_agent(source: str | Path, trust_code: bool = False) -> StoredAgent:
+def open_agent(source: str | Path, trust_code: bool = False, which: str | int = "last") -> StoredAgent:
     """Of a user's parts, only an encoder is needed to play."""
     path = _find(source)
+    if RunFolder(user_path(source)).exists():
+        path = snapshots.choose(RunFolder(path.parent), which)
+    elif str(which).lower() != "last":
+        raise InputError(f"{source} has only its last weights; a run's folder has others")
     try:
         state, weights = read_arrays(path)
     except DamagedFile as damage:

@@ -50,6 +50,15 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return state, arrays
 
 
+def read_state(path: Path) -> dict[str, Any]:
+    """Quickly, and so without checking the digest."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return dict(json.loads((file.metadata() or {}).get("doomq", "").partition(" ")[2]))
+    except (SafetensorError, OSError, TypeError, ValueError) as error:
+        raise DamagedFile(f"{path} is damaged ({error})") from None
+
+
 def save_checkpoint(folder: RunFolder, steps: int, checkpoint: Checkpoint) -> None:
     arrays = {f"{part}/{name}": array for part, named in checkpoint.parts.items() for name, array in named.items()}
     write_arrays(folder.checkpoint(steps), checkpoint.state, arrays)

@@ -71,6 +71,13 @@ class RunFolder:
         """Newest first."""
         return sorted(self.path.glob("checkpoint-*.safetensors"), reverse=True)
 
+    def snapshot(self, steps: int) -> Path:
+        return self.path / f"weights-{steps:011d}.safetensors"
+
+    def snapshots(self) -> dict[int, Path]:
+        """By their steps, oldest first."""
+        return {int(path.stem[8:]): path for path in sorted(self.path.glob(f"weights-{'[0-9]' * 11}.safetensors"))}
+
     def info(self, shape: type[BaseModel] = schema.AnyRun) -> dict[str, Any]:
         file, remedy = self.path / "run.json", "put a whole copy back, or remove the run's folder and train it again"
         if not self.exists():

@@ -24,6 +24,19 @@ class _ExtraTest(_Evaluation):
     options: dict
 
 
+class _Random(_Evaluation):
+    episodes: int  # type: ignore[assignment]
+
+
+class _Diagnosis(_Shape):
+    random: _Random
+    predicted: list[float]
+    followed: list[float]
+    terms: dict[str, float]
+    choices: dict[str, int]
+    steps: int
+
+
 class _Named(_Shape):
     name: str
 
@@ -48,6 +61,7 @@ class AnyRun(_Shape):
     seconds: float
     eval: _Evaluation | None = None
     tests: dict[str, _ExtraTest] = {}
+    diagnosis: _Diagnosis | None = None
     hardware: dict = {}
     code: dict[str, str] = {}
     init: dict = {}

@@ -47,7 +47,7 @@ class RateRule(_Strict):
     ratio: str = "1:1"
 
 
-class Study(_Strict):
+class StudyFile(_Strict):
     about: str = ""
     scenarios: list[str] = Field(min_length=1)
     recipes: list[str] = Field(["fast"], min_length=1)
@@ -55,6 +55,7 @@ class Study(_Strict):
     settings: dict[str, Any] = {}
     grid: dict[str, Any] = {}
     cells: list[dict[str, Any]] = []
+    baseline: dict[str, Any] = {}
     rate_follows_ratio: RateRule | None = None
     tests: dict[str, ExtraTest] = {}
 
@@ -70,23 +71,25 @@ class Job:
     device: str = "auto"
 
 
-def find_study(source: str) -> Path:
-    path = bundled_studies().get(canonical(source)) or user_path(source)
-    if not path.is_file() and not canonical(source).endswith(".toml"):
-        raise unknown("study", source, bundled_studies())
+def find_study(source: str | Path) -> Path:
+    path = bundled_studies().get(canonical(str(source))) or user_path(source)
+    if not path.is_file() and not canonical(str(source)).endswith(".toml"):
+        raise unknown("study", str(source), bundled_studies())
     return path
 
 
-def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
+def read_study(path: Path, overrides: Mapping[str, Any]) -> StudyFile:
     """An override replaces one of the study's own keys, or else fixes a setting for every run."""
     table = unique(read_toml(path).items(), path)
     for key, value in overrides.items():
         if canonical(key) in ("scenarios", "recipes", "seeds"):
-            table[canonical(key)] = value if isinstance(value, list) else [value]
-    for key in table.keys() - Study.model_fields.keys():
-        raise InputError(f"{place(path, key)}{unknown('study key', key, Study.model_fields)}")
+            table[canonical(key)] = (
+                value if isinstance(value, list) else list(value) if isinstance(value, tuple | range) else [value]
+            )
+    for key in table.keys() - StudyFile.model_fields.keys():
+        raise InputError(f"{place(path, key)}{unknown('study key', key, StudyFile.model_fields)}")
     try:
-        study = Study.model_validate(table)
+        study = StudyFile.model_validate(table)
     except ValidationError as error:
         where, why = error.errors()[0]["loc"], error.errors()[0]["msg"]
         raise InputError(f"{place(path, str(where[0]))}{'.'.join(map(str, where))}: {why}") from None
@@ -100,7 +103,7 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     for key, value in flattened(overrides, None).items():
         if key in ("scenarios", "recipes", "seeds"):
             continue
-        if key in Study.model_fields and key not in Recipe.model_fields:
+        if key in StudyFile.model_fields and key not in Recipe.model_fields:
             raise InputError(f"--set cannot change {key}; it takes scenarios, recipes, seeds or a setting")
         study.settings = {name: old for name, old in study.settings.items() if name != key} | {key: value}
         for point, fixed in [(study.grid, [value]), *((cell, value) for cell in study.cells)]:
@@ -121,7 +124,7 @@ def _grid(path: Path, written: Mapping[str, Any]) -> dict[str, list[Any]]:
     return grid
 
 
-def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[Job]:
+def plan_jobs(path: Path, study: StudyFile, only: Mapping[str, list[Any]]) -> list[Job]:
     """Every run of the grid, validated. `only` keeps those with one of the listed values for each key."""
     size = (math.prod(map(len, study.grid.values())) + len(study.cells)) * len(study.seeds)
     if (size := size * len(study.scenarios) * len(study.recipes)) > MAX_RUNS:
@@ -141,10 +144,14 @@ def plan_jobs(path: Path, study: Study, only: Mapping[str, list[Any]]) -> list[J
         raise InputError(f"{path}: {error}") from None
     for name in study.tests.keys() - {name for job in jobs.values() for name in job.tests}:
         log.warning("%sno run takes the test %s: see its scenarios and dropout", place(path, name), name)
-    return _pick(list(jobs.values()), flattened(only, None))
+    study.baseline = flattened(study.baseline, path)
+    if study.baseline:
+        first = _pick(list(jobs.values()), {key: [value] for key, value in study.baseline.items()}, "baseline")[0]
+        study.baseline = {key: first.cell.get(key) for key in study.baseline if key != "seed"}  # as the index spells it
+    return _pick(list(jobs.values()), flattened(only, None), "--only")
 
 
-def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], seed: int) -> Job:
+def _job(study: StudyFile, scenario: Scenario, recipe: str, point: dict[str, Any], seed: int) -> Job:
     settings = study.settings | point
     if rule := study.rate_follows_ratio:
         k = settings.pop("k", 0)
@@ -168,17 +175,17 @@ def _job(study: Study, scenario: Scenario, recipe: str, point: dict[str, Any], s
     return Job(run_name(cell, seed), cell, seed, blueprint, tests, frozenset(key.partition(".")[0] for key in settings))
 
 
-def _pick(jobs: list[Job], only: Mapping[str, list[Any]]) -> list[Job]:
+def _pick(jobs: list[Job], only: Mapping[str, list[Any]], asker: str) -> list[Job]:
     def spelling(value: Any) -> Any:
         return canonical(value) if isinstance(value, str) else value
 
     for key, values in only.items():
         described = [(job, {**job.cell, "seed": job.seed}) for job in jobs]
         if key not in (keys := {key for _, cell in described for key in cell}):
-            raise unknown("key for --only", key, keys)
+            raise unknown(f"key for {asker}", key, keys)
         jobs = [job for job, cell in described if spelling(cell.get(key)) in map(spelling, values)]
         if not jobs:
-            raise unknown(f"value for --only {key}", str(values[0]), {str(cell.get(key)) for _, cell in described})
+            raise unknown(f"value for {asker} {key}", str(values[0]), {str(cell.get(key)) for _, cell in described})
     return jobs
 
 

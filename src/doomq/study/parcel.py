@@ -25,7 +25,11 @@ def unpack(parcel: Parcel, path: Path) -> None:
             _extend(path / name, parcel[name])
         else:
             write_atomically(path / name, parcel[name])
-    for file in [*RunFolder(path).checkpoints(), *path.glob("events.out.tfevents.*.doomq")]:
+    for file in [
+        *RunFolder(path).checkpoints(),
+        *RunFolder(path).snapshots().values(),
+        *path.glob("events.out.tfevents.*.doomq"),
+    ]:
         if file.name not in parcel:
             file.unlink()
 

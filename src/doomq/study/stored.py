@@ -17,7 +17,7 @@ from doomq.recipe.loading import validate
 from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
 from doomq.store.provenance import changes
 from doomq.store.schema import ResumableRun
-from doomq.study.design import Job
+from doomq.study.design import Job, StudyFile
 
 log = logging.getLogger("doomq")
 
@@ -36,9 +36,14 @@ def match_folder(root: Path, jobs: Sequence[Job]) -> list[Job]:
     return jobs
 
 
-def write_index(root: Path, name: str, about: str, jobs: Sequence[Job]) -> None:
+def write_index(root: Path, name: str, design: StudyFile, jobs: Sequence[Job]) -> None:
     cells = _read_index(root) | {job.name: job.cell for job in jobs}
-    write_atomically(root / "study.json", json_bytes({"format": FORMAT, "name": name, "about": about, "cells": cells}))
+    write_atomically(
+        root / "study.json",
+        json_bytes(
+            {"format": FORMAT, "name": name, "about": design.about, "baseline": design.baseline, "cells": cells}
+        ),
+    )
 
 
 def _read_index(root: Path) -> dict[str, Any]:

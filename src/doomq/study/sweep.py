@@ -7,20 +7,20 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from doomq.arguments import whole
 from doomq.errors import InputError
-from doomq.evaluation.evaluate import watch
+from doomq.evaluation.watch import Showing, watch
 from doomq.files import user_path
 from doomq.interrupts import Interrupted, Interrupts
 from doomq.progress import Progress
-from doomq.recipe.loading import parse_overrides
 from doomq.store.folder import RunFolder, claim_folder, exclusive, slug
-from doomq.study.design import Job, find_study, plan_jobs, read_study
+from doomq.study.design import Job, StudyFile, find_study, plan_jobs, read_study
 from doomq.study.job import check_code, is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 from doomq.study.ray_head import private_head
@@ -31,18 +31,36 @@ from doomq.training.plan import check_memory, checked_device, describe, warnings
 log = logging.getLogger("doomq")
 
 
+@dataclass(frozen=True)
+class Study:
+    """The fields are those of `doomq sweep --json`; it also serves as its folder's path."""
+
+    study: Path
+    runs: list[dict[str, Any]]
+
+    def __fspath__(self) -> str:
+        return str(self.study)
+
+
 def sweep(
-    source: str,
-    out: Path | None,
-    overrides: Sequence[str],
-    picks: Sequence[str],
-    jobs_at_once: int | None,
-    ray_address: str | None,
-    dry_run: bool,
+    study: str | Path,
+    *,
+    out: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    only: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
     device: str = "auto",
-) -> dict[str, Any]:
+    dry_run: bool = False,
+    progress: bool = True,
+) -> Study:
+    """Run a study, or finish or grow it. A run that fails stops no other, and has its `status` and `error`."""
+    at_once, ray_address = None if jobs is None else whole("jobs", jobs, 1, 10**6), ray
+    for name, given in {"settings": settings, "only": only}.items():
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"{name} must be a dict, not {given!r}")
     device = checked_device(device)
-    if ray_address and jobs_at_once is not None:
+    if ray_address and at_once is not None:
         raise InputError("give --jobs or --ray, not both")
     if ray_address and not find_spec("ray"):
         raise InputError("--ray needs doomq's `ray` extra, which is not installed")
@@ -52,14 +70,24 @@ def sweep(
         raise InputError(
             f"{ray_address} is for Ray Client, which cannot carry runs' folders; start the sweep on a node"
         )
-    path = find_study(source)
-    study = read_study(path, parse_overrides(overrides))
-    only: dict[str, list[Any]] = {}
-    for pick in picks:
-        ((key, value),) = parse_overrides([pick]).items()
-        only.setdefault(key, []).append(value)
+    path = find_study(study)
+    design = read_study(path, settings or {})
     root = user_path(out) if out else Path("studies", slug(path.stem))
-    jobs = [replace(job, device=device) for job in match_folder(root, plan_jobs(path, study, only))]
+    picks = {key: list(value) if isinstance(value, list | tuple) else [value] for key, value in (only or {}).items()}
+    planned = [replace(job, device=device) for job in match_folder(root, plan_jobs(path, design, picks))]
+    return _run(root, path.stem, design, planned, at_once, ray_address, dry_run, progress)
+
+
+def _run(
+    root: Path,
+    name: str,
+    design: StudyFile,
+    jobs: list[Job],
+    at_once: int | None,
+    ray_address: str | None,
+    dry_run: bool,
+    visible: bool,
+) -> Study:
     for warning in dict.fromkeys(warning for job in jobs for warning in warnings_for(job.blueprint)):
         log.warning("%s", warning)
     if dry_run:
@@ -67,15 +95,15 @@ def sweep(
 
     for job in [] if ray_address else jobs:
         check_memory(job.blueprint)
-    size = 0 if ray_address else pool_size(jobs, jobs_at_once)
-    claim_folder(root, path.stem)
+    size = 0 if ray_address else pool_size(jobs, at_once)
+    claim_folder(root, name)
     with exclusive(root, "study"):
-        write_index(root, path.stem, study.about, jobs)
+        write_index(root, name, design, jobs)
         unfinished = [job for job in jobs if not is_finished(job, RunFolder(root / job.name))]
         for job in unfinished:
             prepare(job, RunFolder(root / job.name))
         try:
-            with Interrupts() as interrupts, Progress(visible=True) as progress:
+            with Interrupts() as interrupts, Progress(visible) as progress:
                 tick = _ticker(root, jobs, progress, interrupts)
                 if unfinished and ray_address:
                     _run_on_ray(unfinished, root, ray_address, tick)
@@ -84,6 +112,8 @@ def sweep(
         except Interrupted as stop:
             raise Interrupted(stop.number, "stopped; run the same command again to carry on") from None
         _leave_report(root, jobs)
+    for job in (job for job in jobs if not is_finished(job, RunFolder(root / job.name))):
+        log.warning("%s failed: %s", root / job.name, standing(job, RunFolder(root / job.name)).error)
     return _listing(root, jobs)
 
 
@@ -95,22 +125,22 @@ def _run_on_ray(jobs: Sequence[Job], root: Path, address: str, tick: Callable[[]
         run_on_ray(jobs, root, address, tick)
 
 
-def table(listing: dict[str, Any]) -> str:
+def describe_runs(runs: list[dict[str, Any]]) -> str:
     lines = [f"{'status':12}{'updates':>11}{'memory':>9}  run"]
-    for run in listing["runs"]:
+    for run in runs:
         lines.append(f"{run['status']:12}{run['updates']:>11,}{run['memory_bytes'] / 1e9:>6.1f} GB  {run['run']}")
         lines += [f"  {run['error']}"] if run["error"] else []
-    return "\n".join([*lines, f"runs: {len(listing['runs'])}"])
+    return "\n".join([*lines, f"runs: {len(runs)}"])
 
 
-def _listing(root: Path, jobs: Sequence[Job]) -> dict[str, Any]:
+def _listing(root: Path, jobs: Sequence[Job]) -> Study:
     runs = []
     for job in jobs:
         folder = RunFolder(root / job.name)
         status, _, error = standing(job, folder)
         state = {"seed": job.seed, "status": status, "error": error}
         runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.blueprint), **state})
-    return {"study": str(root), "runs": runs}
+    return Study(root, runs)
 
 
 def _ticker(root: Path, jobs: Sequence[Job], progress: Progress, interrupts: Interrupts) -> Callable[[], None]:
@@ -141,4 +171,4 @@ def _leave_report(root: Path, jobs: Sequence[Job]) -> None:
 
 def _film(job: Job, folder: RunFolder) -> None:
     check_code(job, folder)
-    watch(folder.path, 0, folder.video, small=True, trust_code=bool(job.blueprint.recipe.parts))
+    watch(folder.path, 0, Showing(folder.video, small=True), trust_code=bool(job.blueprint.recipe.parts))

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from doomq.build import Blueprint
 from doomq.bundled import bundled_scenarios
 from doomq.errors import InputError, RunError
-from doomq.evaluation.evaluate import film
 from doomq.evaluation.play import EvaluationOptions
+from doomq.evaluation.watch import Showing, film
 from doomq.experience import Weights
 from doomq.files import canonical
 from doomq.interrupts import Interrupted, Interrupts
@@ -54,6 +54,7 @@ def carry_on(
                     session.restore(checkpoint)
                 session.train()
                 session.finish()
+                at_no_risk("diagnosis", session.diagnose)
                 if report:
                     illustrate(folder, blueprint.recipe, rig.pool, rig.trainer.weights())
                 interrupts.check()
@@ -71,7 +72,7 @@ def carry_on(
 def illustrate(folder: RunFolder, recipe: Recipe, pool: Pool, weights: Weights) -> None:
     if not folder.video.exists():
         options = EvaluationOptions(recipe.test_epsilon)
-        at_no_risk("video", lambda: film(pool, weights, 0, options, folder.video, small=True))
+        at_no_risk("video", lambda: film(pool, weights, 0, options, Showing(folder.video, small=True)))
     leave_report(folder)
 
 

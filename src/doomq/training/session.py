@@ -13,6 +13,7 @@ import numpy as np
 from doomq import seeds
 from doomq.build import Blueprint
 from doomq.errors import RunError
+from doomq.evaluation.diagnosis import diagnose
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.experience import Episode
 from doomq.interrupts import Interrupted, Interrupts
@@ -109,6 +110,11 @@ class Session:
         scaled = self._trainer.tally.steps < self._recipe.full_steps
         self._folder.update_info(status="finished", eval=result, scaled=scaled)
 
+    def diagnose(self) -> None:
+        self._folder.update_info(
+            diagnosis=diagnose(self._pool, self._trainer.weights(), self._recipe, self._interrupts.check)
+        )
+
     def _play(self, episode_seeds: range) -> list[Episode]:
         options = EvaluationOptions(self._recipe.test_epsilon)
         return play_episodes(self._pool, self._trainer.weights(), episode_seeds, options, self._interrupts.check)
@@ -144,6 +150,7 @@ class Session:
             return
         if episodes := self._play(seeds.periodic_test(self._info["seed"], epoch, recipe.test_episodes)):
             result = summarise(episodes)
+            save_agent(self._folder, self._blueprint, self._trainer.weights(), steps, result["mean"])
             self._log({"kind": "test", **self._clocks(), **result, "episodes": len(episodes)})
             self._progress.say(
                 f"test at step {steps:,}: return {result['mean']['return']:.4g} over {len(episodes)} episodes"
@@ -165,7 +172,7 @@ class Session:
         save_checkpoint(folder, steps, Checkpoint(state, parts))
         if folder.info().get("eval") and steps != folder.info()["steps"]:
             # A finished run's score and film stand for as long as its agent does.
-            folder.update_info(eval=None, tests={})
+            folder.update_info(eval=None, tests={}, diagnosis=None)
             folder.video.unlink(missing_ok=True)
         save_agent(folder, self._blueprint, parts["network"], steps)
         folder.update_info(**self._clocks())

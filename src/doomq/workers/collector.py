@@ -136,7 +136,7 @@ def collect(
 def redraw(workspace: Workspace, seed: int, actions: list[Action], count: int) -> np.ndarray:
     """The last `count` frames that these actions lead to."""
     env, unseen = workspace.spare, len(actions) + 1 - count
-    env.reset(seed, actions[:unseen])
+    env.reset(seed, actions[:unseen], shaped=False)
     pictures = [env.observer.pictures[-1].copy()]  # a view would keep its whole screen in memory
     for action in actions[unseen:]:
         env.step(action)

@@ -43,3 +43,11 @@ class Question(NamedTuple):
 
     turn: int  # within the chunk
     seen: PolicyInput
+
+
+class Note(NamedTuple):
+    """From a worker in the middle of a long job. It needs no answer."""
+
+    done: int
+    total: int
+    text: str

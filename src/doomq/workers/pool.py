@@ -20,6 +20,7 @@ from doomq.experience import Weights
 from doomq.machine import pinned
 from doomq.network.architecture import Architecture
 from doomq.workers.channel import Channel
+from doomq.workers.messages import Note
 from doomq.workers.workspace import Workspace, load
 
 log = logging.getLogger("doomq")
@@ -152,6 +153,7 @@ class Pool:
         requests: Sequence[tuple],
         weights: Weights | None = None,
         check: Callable[[], None] = lambda: None,
+        hear: Callable[[Note], None] = lambda _: None,
     ) -> Iterator[tuple[int, Result]]:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.
@@ -168,7 +170,10 @@ class Pool:
                     worker.ask(job, *arguments)
             check()
             for worker in select.select(list(busy), [], [], 0.2)[0]:
-                yield busy.pop(worker), worker.answer()
+                if isinstance(answer := worker.answer(), Note):
+                    hear(answer)
+                else:
+                    yield busy.pop(worker), answer
 
     @staticmethod
     def ask_all(workers: Sequence[Worker], job: Job[..., Any], *arguments: Any) -> None:

@@ -48,7 +48,7 @@ def serve(channel: Channel) -> None:
     workspace = None
     while True:
         try:
-            workspace = workspace or Workspace(config, architecture, _start_envs(config, envs, core), ask)
+            workspace = workspace or Workspace(config, architecture, _start_envs(config, envs, core), ask, tell)
             job, arguments, named = channel.receive()
             result = job(workspace, *arguments, **named)
         except ConnectionError:

@@ -9,7 +9,7 @@ from doomq.env.env import Env, EnvConfig
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.policy.fast import Policy
-from doomq.workers.messages import Question
+from doomq.workers.messages import Note, Question
 
 
 @dataclass
@@ -18,11 +18,12 @@ class Workspace:
     architecture: Architecture
     envs: list[Env]  # for training
     ask_trainer: Callable[[Question], Any]
+    tell: Callable[[Note], None] = lambda _: None
 
     @cached_property
     def spare(self) -> Env:
-        """Apart from the training ones, so that evaluations never disturb them. It has no shaping or labels."""
-        return Env(replace(self.config, terms=(), shaped=(), view=replace(self.config.view, labels=())))
+        """Apart from the training ones, so that evaluations never disturb them. It has no labels."""
+        return Env(replace(self.config, view=replace(self.config.view, labels=())))
 
     @cached_property
     def policy(self) -> Policy:

@@ -1,0 +1,67 @@
+"""A few more episodes at a run's end, from which its report can say why it did or did not learn."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from statistics import fmean, pstdev
+from typing import Any
+
+import numpy as np
+
+from doomq import seeds
+from doomq.evaluation.play import MEASURES, EvaluationOptions, play
+from doomq.experience import Episode, Weights
+from doomq.recipe.settings import Recipe
+from doomq.workers.pool import Pool
+from doomq.workers.workspace import Workspace
+
+POINTS = 60  # of an episode's values, which is all that a figure needs
+
+
+def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], None]) -> dict[str, Any]:
+    few = math.ceil(min(recipe.eval_episodes, 100) / 33)
+    requests = [(seed, EvaluationOptions(recipe.test_epsilon), recipe.discount) for seed in seeds.evaluation(0, few)]
+    seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
+    random = [
+        e for _, e in sorted(pool.map(_play_at_random, [(seed,) for seed in seeds.evaluation(0, 3 * few)], None, check))
+    ]
+    return {
+        "random": {
+            "episodes": len(random),
+            "mean": {name: fmean(episode[name] for episode in random) for name in MEASURES},
+            "std": {name: pstdev(float(episode[name]) for episode in random) for name in MEASURES},
+        },
+        **{key: [point for own in seen for point in own[key]] for key in ("predicted", "followed")},
+        "terms": {name: fmean(own["terms"][name] for own in seen) for name in seen[0]["terms"]},
+        "choices": {name: sum(own["choices"][name] for own in seen) for name in seen[0]["choices"]},
+        "steps": sum(own["steps"] for own in seen),
+    }
+
+
+def _inspect(workspace: Workspace, seed: int, options: EvaluationOptions, discount: float) -> dict[str, Any]:
+    env = workspace.spare
+    env.stake = 0.0  # or its hints would depend on what it played before
+    played, spec = play(workspace, seed, options, shaped=True), env.spec
+    chosen = np.add(played.actions, spec.starts)
+    # Each group's value holds the level that they share, which counts once.
+    level = played.values[:, : spec.sizes[0]].mean(1)
+    predicted = np.take_along_axis(played.values, chosen, 1).sum(1) - (len(spec.sizes) - 1) * level
+    followed = [0.0 if env.terminal else float(predicted[-1])]
+    for reward in reversed(played.rewards):
+        followed.append(reward + discount * followed[-1])
+    every, counts = math.ceil(len(predicted) / POINTS), Counter(chosen.ravel().tolist())
+    return {
+        "predicted": [float(f"{value:.4g}") for value in predicted[::every]],
+        "followed": [float(f"{value:.4g}") for value in followed[:0:-1][::every]],
+        "terms": env.paid_by_term,
+        "choices": {name: counts[choice] for choice, name in enumerate(spec.choice_names())},
+        "steps": len(predicted),
+    }
+
+
+def _play_at_random(workspace: Workspace, seed: int) -> Episode:
+    env, rng = workspace.spare, np.random.default_rng(seed)
+    env.reset(seed, shaped=False)
+    while not env.over:
+        env.step(tuple(rng.integers(env.spec.sizes).tolist()))
+    return env.episode()
