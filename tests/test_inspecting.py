@@ -145,7 +145,7 @@ def test_the_window_pauses_steps_and_closes(display):
         return subprocess.run(["xdotool", *line.split()], env=display, capture_output=True, text=True).stdout
 
     def step():
-        found = re.search(r"step (\d+)", xdotool("search --name doomq getwindowname"))
+        found = re.search(r"step (\d+)", xdotool("getwindowfocus getwindowname"))
         return int(found[1]) if found else 0
 
     with subprocess.Popen(
@@ -153,7 +153,6 @@ def test_the_window_pauses_steps_and_closes(display):
     ) as viewer:
         try:
             wait_until(step)
-            xdotool("search --name doomq windowfocus --sync")
             xdotool("key space")
             paused = wait_until(lambda: (now := step()) == (xdotool("sleep 1") or step()) and now)
             xdotool("key Right")

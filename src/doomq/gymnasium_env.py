@@ -6,6 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,8 @@ def make_env(
     """The recipe's observations, actions and training reward, as a `gymnasium.Env`."""
     blueprint = plan_run(load_scenario(scenario), recipe, settings or {})
     if blueprint.recipe.curriculum:
-        raise InputError("a curriculum follows a run's steps, and an environment has no run; set curriculum=[]")
+        log.warning("curriculum has no effect, because an environment has no run whose steps it could follow")
+    blueprint = replace(blueprint, env=replace(blueprint.env, stages=blueprint.env.stages[-1:]))
     for note in blueprint.notes:
         log.warning("%s", note)
     return DoomEnv(blueprint)
