@@ -19,7 +19,9 @@ def play(env, seed, steps=10**6):
 
 
 def test_a_match_repeats_from_its_seed_outlasts_deaths_and_opens_no_port(start):
-    env, _ = start("cig", death_reward=-1, bots=15, time_limit=1600, shaping={}, shaping_rise={"HEALTH": 1000}, shaping_fall={})
+    env, _ = start(
+        "cig", death_reward=-1, bots=15, time_limit=1600, shaping={}, shaping_rise={"HEALTH": 1000}, shaping_fall={}
+    )
     episode, rewards = play(env, 1)
     assert env.engine.game.get_server_state().player_count == 16
     assert not [socket for process in env.engine._processes() for socket in process.net_connections("inet")]

@@ -32,7 +32,10 @@ def test_the_transforms_correlate():
 
 
 def test_only_aitchisons_recipe_takes_the_shortcuts():
-    assert [name for name in named_recipes() if planned("take_cover", name).architecture.uses_fft] == ["aitchison"]
+    assert [name for name in named_recipes() if planned("take_cover", name).architecture.uses_fft] == [
+        "aitchison",
+        "aitchison_code",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,19 @@ def test_dropout_varies_the_loss_and_never_the_targets():
     assert learner.differentiate(batch, 0).losses != learner.differentiate(batch, 1).losses
 
 
+def test_the_anchored_loss_equals_a_plain_loop():
+    recipe = toy_recipe(temporal_difference=False, losses=["anchored"])
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    learner.update(batch, 0.1, 0)  # so that the two networks differ
+    errors = []
+    for row, (now, then) in enumerate(batch.frames.reshape(2, -1, 8).argmax(2).T):
+        targets = toy_values(learner.target, [now])[0]
+        following = 0 if batch.terminal[0, row] else 0.9 * toy_values(learner.network, [then]).max()
+        targets[batch.actions[0, row, 0]] = batch.rewards[0, row] + following
+        errors += list(toy_values(learner.network, [now])[0] - targets)
+    assert learner.differentiate(batch, 0).losses.item() == pytest.approx(np.square(errors).mean(), rel=1e-5)
+
+
 def test_target_copies_count_updates():
     learner = toy_learner(toy_recipe(target_period=3))
     batch, copied = some_batch(toy_recipe()), []

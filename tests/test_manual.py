@@ -15,13 +15,15 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHORTER = {
     "train": "--steps 600 --set players=2 --set test_episodes=1 --set eval_episodes=2 --set time_limit=100",
     "watch": "--set time_limit=40",
-    "eval": "--tics 40",
+    "compare": "--episodes 2",
+    "sweep": "--set seeds=[0] --set steps=600 --set players=2 --set eval_episodes=2 --set time_limit=100",
 }
 
 
 def test_the_tutorials_commands_run_at_a_small_size():
     text = (ROOT / "docs/tutorial.md").read_text()
     Path("mine.cfg").write_text(re.search(r"```cfg\n(.*?)```", text, re.S)[1])
+    Path("horizon.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.S)[1])
     commands = [
         shlex.split(line)[1:] for block in re.findall(r"```sh\n(.*?)```", text, re.S) for line in block.splitlines()
     ]
@@ -31,8 +33,8 @@ def test_the_tutorials_commands_run_at_a_small_size():
     assert {file.name for file in Path().iterdir()} == {
         "shipped.mp4",
         "runs",
-        "both.html",
-        "both-files",
+        "studies",
+        "horizon.toml",
         "mine.cfg",
         "mine.mp4",
     }

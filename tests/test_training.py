@@ -36,7 +36,7 @@ def test_every_recipe_takes_real_steps_and_updates(name, tmp_path, caplog):
     settings = {"players": 1, "learning_starts": 20, "batch": 4, "replay": 500, "ratio": "1:4", "epochs": 2}
     settings |= {"test_episodes": 1, "eval_episodes": 1, "time_limit": 100}
     run = quietly(
-        "basic" if name != "aitchison" else "health_gathering_supreme",
+        "basic" if not name.startswith("aitchison") else "health_gathering_supreme",
         recipe=name,
         settings=settings,
         steps=60,

@@ -19,4 +19,5 @@ class LearnerConfig:
     optimizer: str
     gradient_norm: float
     precision: str
-    losses: tuple[Part, ...]  # added to the temporal difference
+    temporal_difference: bool
+    losses: tuple[Part, ...]  # added to that

@@ -33,7 +33,8 @@ class Learner:
         self.target = None if config.target == "none" else copy.deepcopy(network).requires_grad_(False).eval()
         with seeded(seed):
             self._further = nn.ModuleList(PluggedLoss(part, network.architecture) for part in config.losses).to(device)
-        self.loss_names = [part.name for part in config.losses]
+        self._losses = [*[temporal_difference] * config.temporal_difference, *self._further]
+        self.further_losses = [part.name for part in config.losses][not config.temporal_difference :]  # after the first
         encoder = network.architecture.encoder
         self._parts = [*([encoder.part] if encoder else []), *config.losses]
         self.bf16 = uses_bf16("fp32" if encoder and config.precision == "auto" else config.precision, device)
@@ -103,7 +104,7 @@ class Learner:
         mode = StochasticMode(generator, dropout=True, noise=True)
         batch = Minibatch(data, self.network, self.target, self._config, mode, self.bf16)
         counted = batch.weights > 0
-        losses = [loss(batch, batch.features) for loss in [temporal_difference, *self._further]]
+        losses = [loss(batch, batch.features) for loss in self._losses]
         means = torch.stack([(loss * batch.weights).sum() / counted.sum() if loss.dim() else loss for loss in losses])
         errors = (batch.errors.detach().clamp(min=0) * counted).sum(0) / counted.sum(0)
         return UpdateResult(means.detach(), errors, self._gradients(means.sum()))

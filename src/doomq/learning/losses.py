@@ -37,6 +37,18 @@ def td_targets(batch: Minibatch) -> Tensor:
     return values if head == "scalar" else distributions.gaussian_histogram(values, network.support)
 
 
+def anchored(batch: Minibatch, _: Tensor) -> Tensor:
+    """Aitchison's code. The action taken bootstraps from the online network, and the target network holds the rest."""
+    network = batch.network
+    assert batch.next_outputs is not None
+    with torch.no_grad():
+        following = network.of_actions(batch.next_outputs, network.greedy(batch.next_outputs))[..., 0]
+        taken = batch.rewards + batch.config.discount * ~batch.terminal * following
+        chosen = batch.actions + network.starts
+        targets = batch.target_outputs()[..., 0].scatter(2, chosen, taken[..., None].expand_as(chosen))
+    return (batch.values - targets).square().mean(2)
+
+
 class Enemy(nn.Module):
     """After Arnold (Lample and Chaplot, 2017): a head that says from the features where on the screen enemies are."""
 

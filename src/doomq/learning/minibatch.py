@@ -16,7 +16,7 @@ class Minibatch:
     features: Tensor  # the encoder's, with gradients
     outputs: Tensor  # [T, B, choices, atoms], with gradients
     next_outputs: Tensor | None  # for the steps that follow, if the targets need them
-    errors: Tensor  # [T, B] for the priorities, which the first loss leaves here
+    errors: Tensor  # [T, B] for the priorities, which the temporal difference leaves here
 
     def __init__(
         self,
@@ -31,6 +31,7 @@ class Minibatch:
         self.network, self.target, self.config = network, target, config
         self.actions, self.rewards, self.terminal = data["actions"], data["rewards"], data["terminal"]
         self.continues, self.weights = data["continues"], data["weights"]
+        self.errors = torch.zeros_like(self.weights)
         self._unroll()
 
     @property
@@ -60,8 +61,16 @@ class Minibatch:
         if self.target is None:
             assert self.next_outputs is not None
             return self.next_outputs
-        since = 0 if self.target.memory else 1
-        frames, inputs, first = (self._data[name][since:] for name in ("frames", "inputs", "first"))
+        return self._target_outputs(slice(0 if self.target.memory else 1, None))
+
+    @torch.no_grad()
+    def target_outputs(self) -> Tensor:
+        """The target network's for the trained steps themselves."""
+        return self._target_outputs(slice(0, -1))
+
+    def _target_outputs(self, steps: slice) -> Tensor:
+        assert self.target
+        frames, inputs, first = (self._data[name][steps] for name in ("frames", "inputs", "first"))
         features, mode = self._encode(self.target, frames), self._mode._replace(dropout=False)
         return self.target.decide(features, inputs, first, self._data["state"], mode)[0][-len(self.rewards) :]
 
@@ -77,7 +86,7 @@ class Minibatch:
             with torch.no_grad():
                 seen.append(self._encode(network, frames[:start]))
                 _, state = network.decide(seen[0], inputs[:start], first[:start], state, mode)
-        needs_next = self.config.double_q or self.target is None
+        needs_next = self.config.double_q or self.target is None or not self.config.temporal_difference
         # On a long sequence, a second call for the last frame costs more than that frame's needless backward pass.
         if needs_next and not dropout and len(self.rewards) >= 8:
             features = self._encode(network, frames[start:])

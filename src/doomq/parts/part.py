@@ -12,7 +12,7 @@ from doomq.parts.blame import describe_failure, source_of
 from doomq.parts.code import Code
 
 FOLDER = "code/"
-OUR_LOSSES = {"enemy": "doomq.learning.losses:Enemy"}  # which a recipe names without a colon
+OUR_LOSSES = {name.lower(): f"doomq.learning.losses:{name}" for name in ("Enemy", "anchored")}  # named without a colon
 Result = TypeVar("Result")
 
 

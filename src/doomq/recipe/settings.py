@@ -178,6 +178,7 @@ class Recipe(BaseModel):
 
     # Learning
     losses: Parts = []
+    temporal_difference: bool = True
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
     catch_up: bool = False
@@ -243,6 +244,13 @@ class Recipe(BaseModel):
             (self.trace and self.head == "categorical", "trace needs a scalar or gaussian head; set trace=0"),
             (isinstance(self.support, list) and self.support[0] >= self.support[1], "support needs low < high"),
             (any(a.until >= b.until for a, b in pairwise(self.curriculum)), "curriculum needs a rising until"),
+            (not (self.temporal_difference or self.losses), "without temporal_difference, losses needs a loss"),
+            (self.prioritized and not self.temporal_difference, "priorities need temporal_difference"),
+            (
+                "anchored" in self.losses
+                and (self.head != "scalar" or self.target == "none" or self.temporal_difference),
+                "the anchored loss needs a scalar head, a target and temporal_difference=false",
+            ),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:

@@ -12,6 +12,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
         ("convolutions pixels", r.encoder, "the encoder is your own"),
+        ("double_q multi_step trace", not r.temporal_difference, "temporal_difference is false"),
         ("activation", not r.dense, "dense is 0"),
         ("octaves raw_inputs", not has_numbers, "no variable is an input"),
         ("double_q", r.target == "none" and r.double_q, "target is none"),

@@ -7,6 +7,8 @@ from doomq.bundled import measure_of
 from doomq.report.results import Group, Result
 from doomq.report.smoothing import run_score
 
+AITCHISON_RECIPES = ("aitchison", "aitchison_code")
+
 
 def final_scores(group: Group, measure: str) -> list[float]:
     return [run.info["eval"]["mean"][measure] for run in group.finished]
@@ -23,7 +25,7 @@ def standing(group: Group) -> float:
 
 
 def uses_run_score(group: Group) -> bool:
-    return bool(group.settings["name"] == "aitchison")
+    return group.settings["name"] in AITCHISON_RECIPES
 
 
 def best_per_ratio(groups: list[Group]) -> list[Group]:

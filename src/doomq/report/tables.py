@@ -44,7 +44,7 @@ def _size(group: Group) -> str:
     settings = group.settings
     if not settings["full_steps"]:
         return "-"
-    if settings["name"] in ("dqn", "drqn", "d4rqn", "c51m", "aitchison"):
+    if settings["name"] in ("dqn", "drqn", "d4rqn", "c51m", *scores.AITCHISON_RECIPES):
         full = load_recipe(settings["name"], group.runs[0].scenario).model_dump()
         if any(settings[key] != full[key] for key in ("picture", "convolutions", "dense", "memory", "batch")):
             return "reduced"
@@ -120,15 +120,15 @@ def aitchison(scenarios: dict[str, list[Group]]) -> Table:
     groups = [g for g in scenarios.get("health_gathering_supreme", []) if scores.uses_run_score(g) and g.finished]
     rows = [
         [
-            group.settings["ratio"], _size(group), len(group.finished), group.settings["learning_rate"],
+            name, group.settings["ratio"], size, len(group.finished), group.settings["learning_rate"],
             _mean(scores.run_scores(group, "mean_health")), _mean(scores.run_scores(group, "return")),
             _mean(scores.final_scores(group, "mean_health")),
             *published.AITCHISON.get(group.settings["ratio"], (None, None, None)),
         ]
-        for size in sorted(set(map(_size, groups)))
-        for group in scores.best_per_ratio([g for g in groups if _size(g) == size])
+        for name, size in sorted({(g.settings["name"], _size(g)) for g in groups})
+        for group in scores.best_per_ratio([g for g in groups if (g.settings["name"], _size(g)) == (name, size)])
     ]  # fmt: skip
-    header = ["ratio", "size", "seeds", "best rate", "run score", "reward", "final mean health"]
+    header = ["recipe", "ratio", "size", "seeds", "best rate", "run score", "reward", "final mean health"]
     header += ["published rate", "published score", "published reward"]
     note = "The run score picks the best tenth of the smoothed tests, so it flatters; the final one does not."
     return Table("aitchison-table-2", "Aitchison, Table 2", note, header, rows)

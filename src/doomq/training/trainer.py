@@ -183,7 +183,7 @@ class Trainer:
         tally = self.tally
         for own, *further in torch.stack(losses).tolist() if losses else []:
             tally.loss = _smoothed(tally.loss, own)
-            for name, loss in zip(self.learner.loss_names, further, strict=True):
+            for name, loss in zip(self.learner.further_losses, further, strict=True):
                 tally.losses[name] = _smoothed(tally.losses.get(name), loss)
         if not math.isfinite(tally.loss or 0.0):
             raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
