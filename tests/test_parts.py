@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from helpers import IDEA, SMALL, as_flags, doomq_json, outcome, planned, quietly, run_doomq, write_study
@@ -106,6 +107,23 @@ def test_the_acting_path_equals_the_torch_module(idea, settings):
     wanted = network.action_values(network.eval()(*sequence)[0][0]).detach().numpy()
     assert Policy(architecture).load(export(network))(seen)[0] == pytest.approx(wanted, abs=1e-6)
     assert given[0].numpy() == pytest.approx(np.concatenate(pictures.transpose(1, 0, 4, 2, 3), 1) / 255)
+
+
+@pytest.mark.parametrize("pixels", ["whitened", "unit"])
+def test_whitening_centres_a_users_features_and_the_module_follows(idea, pixels):
+    architecture = planned("basic", encoder="idea.py:Encoder", pixels=pixels).architecture
+    network, frames = build_network(architecture), torch.randint(256, (50, 1, *architecture.frame_shape)).byte()
+    features = network.encoder(frames)
+    assert (features.mean(0).abs().max() < 1e-4 and abs(features.std() - 1) < 0.01) == (pixels == "whitened")
+    module = Policy(architecture).load(export(network)).module()
+    assert torch.allclose(
+        module.encoder(frames[:, 0].permute(0, 3, 1, 2) / 255), network.eval().encoder(frames), atol=1e-5
+    )
+
+
+def test_an_agent_with_an_encoder_exports(trained):
+    assert run_doomq("export", trained.path, "--out", "a.onnx", "--trust-code").returncode == 0
+    assert onnxruntime.InferenceSession("a.onnx").get_outputs()[0].shape == [3]
 
 
 def test_a_loss_sees_the_pictures_and_the_labels_and_its_gradient_reaches_the_encoder():

@@ -76,6 +76,7 @@ def test_so_it_does_in_a_study(tmp_path, text):
         ("steps = 100k", "'steps = 100k'.*in full"),
         ("steps = 100,000", "'steps = 100,000'.*without commas"),
         ("ratio = 1:8", "'ratio = 1:8'.*ratio in quotes"),
+        ("batch =\xa03", "non-breaking"),
         ("mirror = True", "lower case"),
         ("picture = 80x60", "text in quotes"),
         pytest.param("crop = " + "[" * 2000 + "]" * 2000, "nested", id="brackets"),

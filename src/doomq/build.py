@@ -120,8 +120,10 @@ def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:
         from doomq.network.plugged import measure  # and with it torch
 
         with _as_bad_input():
-            encoder = measure(Part("encoder", recipe.encoder, code), architecture.picture_shape)
-        return replace(architecture, encoder=encoder, convolutions=(), pixels="unit")
+            encoder = measure(
+                Part("encoder", recipe.encoder, code), architecture.picture_shape, recipe.pixels == "whitened"
+            )
+        return replace(architecture, encoder=encoder, convolutions=())
     if min(architecture.feature_maps[-1]) < 1:
         raise InputError(f"picture {recipe.picture} is too small for these convolutions")
     if recipe.pixels == "whitened" and architecture.patch > 16:

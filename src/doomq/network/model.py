@@ -119,7 +119,7 @@ def restore(module: nn.Module, weights: Weights) -> None:
 
 def _encoder(architecture: Architecture) -> Encoder:
     if architecture.encoder:
-        return PluggedEncoder(architecture.encoder.part, architecture.picture_shape)
+        return PluggedEncoder(architecture.encoder.part, architecture.picture_shape, architecture.pixels == "whitened")
     return FFTEncoder(architecture) if architecture.uses_fft else ConvolutionalEncoder(architecture)
 
 

@@ -28,7 +28,11 @@ class PlainNetwork(nn.Module):
         self.input_size = len(architecture.spec.inputs) * architecture.frame_stack
         self.memory_size = 2 * architecture.memory
         assert isinstance(encoder, PluggedEncoder | ConvolutionalEncoder)
-        self.encoder = encoder.module if isinstance(encoder, PluggedEncoder) else _convolutions(encoder, architecture)
+        self.encoder = (
+            nn.Sequential(encoder.module, encoder.centring)
+            if isinstance(encoder, PluggedEncoder)
+            else _convolutions(encoder, architecture)
+        )
         activation = nn.ReLU() if architecture.activation == "relu" else nn.LeakyReLU()
         self.dense = network.dense and nn.Sequential(_linear(network.dense), network.norm or nn.Identity(), activation)
         self.memory = network.memory and _cell(network.memory)

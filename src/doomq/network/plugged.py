@@ -13,9 +13,36 @@ from doomq.network.device import repeatable, seeded
 from doomq.network.encoder import Encoder, as_float
 from doomq.parts.part import Part
 
+_FOLLOWING_RATE = 0.1
+
+
+class _Centring(nn.Module):
+    """What whitening does after our convolutions: most features are the same walls in every frame, and hide the rest.
+
+    It follows the training batches, since a user's features drift further than ours.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(1))
+        self.register_buffer("batches", torch.zeros(1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and torch.is_grad_enabled():
+            with torch.no_grad():
+                rate = (1 / self.batches.add_(1)).clamp(min=_FOLLOWING_RATE)
+                self.mean.lerp_(features.mean(0), rate)
+                self.variance.lerp_((features - self.mean).square().mean(), rate)
+        return (features - self.mean) * (self.variance + 1e-4).rsqrt()
+
 
 class PluggedEncoder(Encoder):
-    def __init__(self, part: Part, shape: tuple[int, int, int]) -> None:
+    def __init__(self, part: Part, shape: tuple[int, int, int], centred: bool = False) -> None:
         super().__init__()
         self._part = part
         made = part.make(shape)
@@ -24,13 +51,14 @@ class PluggedEncoder(Encoder):
         if not isinstance(self.module, nn.Module):
             raise part.problem(f"is a {type(self.module).__name__}, and must be a torch.nn.Module")
         with torch.no_grad():  # lazy layers make their weights at the first call
-            self.eval().encode(torch.rand(2, *shape))
+            width = self.eval().encode(torch.rand(2, *shape)).shape[1]
+        self.centring = _Centring(width) if centred else nn.Identity()
         self.train()
         for parameter in self.parameters():
             parameter.data = parameter.data.contiguous()  # as its gradient and the optimizer's state are
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.encode(as_float(frames.permute(0, 1, 4, 2, 3).flatten(1, 2)).float() / 255)
+        return self.centring(self.encode(as_float(frames.permute(0, 1, 4, 2, 3).flatten(1, 2)).float() / 255))
 
     def encode(self, pictures: Tensor) -> Tensor:
         features = self._part.call(self.module, pictures)
@@ -54,7 +82,9 @@ class ActingEncoder:
     def __init__(self, architecture: Architecture) -> None:
         assert architecture.encoder
         with repeatable(torch.get_num_threads()), seeded(0):
-            self._encoder = PluggedEncoder(architecture.encoder.part, architecture.picture_shape).eval()
+            self._encoder = PluggedEncoder(
+                architecture.encoder.part, architecture.picture_shape, architecture.pixels == "whitened"
+            ).eval()
 
     def load(self, weights: Weights) -> None:
         own = {name: array for name, array in weights.items() if name.startswith("encoder.")}
@@ -66,7 +96,7 @@ class ActingEncoder:
         return torch.cat([self._encoder(stack) for stack in torch.from_numpy(frames).split(1)]).numpy()
 
 
-def measure(part: Part, shape: tuple[int, int, int]) -> Measured:
+def measure(part: Part, shape: tuple[int, int, int], centred: bool) -> Measured:
     """Build it and run it both ways, before any run depends on it."""
     outputs: list[tuple[nn.Module, int]] = []
 
@@ -75,7 +105,7 @@ def measure(part: Part, shape: tuple[int, int, int]) -> Measured:
             outputs.append((layer, output.numel() // 3))
 
     with repeatable(torch.get_num_threads()), seeded(0):
-        encoder = PluggedEncoder(part, shape)
+        encoder = PluggedEncoder(part, shape, centred)
         for layer in encoder.module.modules():
             if not isinstance(layer, torch.jit.ScriptModule):
                 layer.register_forward_hook(note)

@@ -11,6 +11,8 @@ from doomq.files import canonical, place, read_text
 
 MAX_DEPTH = 16
 _CAUSES = {
+    "^```": "leave out the code fence",
+    "[\xa0\u2000-\u200b\u202f\u3000]": "it holds a non-breaking or other special space; type a plain one",
     "[“”‘’]": 'use straight quotes (") in place of curly ones',
     r'"[^"]*\\': "a backslash in double quotes starts an escape; write the path with / or in 'single quotes'",
     r"\d[kKmM]\b": "write the number in full, such as 100_000",

@@ -11,7 +11,8 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
-        ("convolutions pixels", r.encoder, "the encoder is your own"),
+        ("convolutions", r.encoder, "the encoder is your own"),
+        ("pixels", r.encoder and r.pixels == "centred", "your encoder gets pixels from 0 to 1"),
         ("double_q multi_step trace", not r.temporal_difference, "temporal_difference is false"),
         ("activation", not r.dense, "dense is 0"),
         ("octaves raw_inputs", not has_numbers, "no variable is an input"),
