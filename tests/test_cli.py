@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import doomq_json, run_doomq
+from helpers import doomq_json, planned, run_doomq
 from PIL import Image
 
 import doomq
@@ -98,5 +98,6 @@ def test_every_shipped_agent_loads_and_is_small(name):
 def test_the_manuals_command_has_the_shipped_agents_settings(name):
     file = Path(__file__).parent.parent / "benchmarks/agents" / f"{name}.toml"
     recipe = load_recipe(file if file.exists() else "fast", name)
-    labels = {"name", "about"}
+    labels = {"name", "about", "joint_actions"}
+    assert planned(name, file if file.exists() else "fast").env.view == open_agent(name).view
     assert recipe.model_dump(exclude=labels) == open_agent(name).recipe.model_dump(exclude=labels)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SMALL, doomq_json, outcome, quietly
+from helpers import SMALL, doomq_json, outcome, planned, quietly
 
 import doomq
 from doomq.store.folder import RunFolder
@@ -45,6 +45,10 @@ def test_a_curriculum_of_maps_and_bots_is_followed_and_resumes_exactly():
         "watch", run.run, "--seed", 1, "--set", "maps=[map01, map02]", "--set", "bots=1", "--out", "a.gif"
     )
     assert filmed["episodes"] == played["episodes"][1:]
+
+
+def test_a_users_bots_are_not_replaced_by_the_recipes_curriculum():
+    assert [[stage.bots for stage in planned("cig", **own).env.stages] for own in ({}, {"bots": 3})] == [[15, 7], [3]]
 
 
 def test_skill_takes_effect_in_an_evaluation():

@@ -110,7 +110,7 @@ def test_saliency_finds_the_pixel_that_decides():
     architecture, nothing = toy(recipe).architecture, np.zeros((1, 0), np.float32)
     module = Policy(architecture).load(export(learner.network)).module()
     heat = np.mean([saliency(module, architecture.spec, frame[None], nothing, nothing)[0] for frame in frames[:20]], 0)
-    assert heat[5] > 0.9 and np.delete(heat, 5).max() < 0.2
+    assert heat[5] > 0.8 and np.delete(heat, 5).max() < 0.2
 
 
 def test_watch_shows_progress_and_adds_the_agents_own_picture():

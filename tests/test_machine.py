@@ -33,7 +33,7 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, cores
 
 def test_the_memory_estimate_counts_the_updates_tensors_and_every_worker(monkeypatch):
     buttons = ["ATTACK", "USE", "JUMP", "CROUCH", "RELOAD", "ZOOM", "SPEED", "STRAFE"]
-    wide = planned("basic", buttons=buttons, atoms=1024, batch=256, sequence=8)
+    wide = planned("basic", buttons=buttons, joint_actions=256, atoms=1024, batch=256, sequence=8)
     assert plan.memory_needed(wide) > 4 * (4 * 9 * 256 * 256 * 1024)  # four copies of the head's output
     estimates = []
     for cores in (2, 64):

@@ -88,8 +88,8 @@ def test_wad_directories(changes, length):
     with works_or_is_refused() as folder:
         (folder / "a.wad").write_bytes(content[:length])
         wad = Wad(folder / "a.wad")
-        starts = [wad.has_player_start(name) for name in wad.maps]
-        assert starts == [True] or changes or length is not None
+        starts = [wad.count_things(name, wads.PLAYER_START) for name in wad.maps]
+        assert starts == [1] or changes or length is not None
 
 
 CHOICES = {

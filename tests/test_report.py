@@ -160,13 +160,13 @@ WELL = {
 @pytest.mark.parametrize(
     ("score", "tests", "changes", "sentences"),
     [
-        (50, [9, 40, 50], {}, ["It has learned"]),
+        (50, [9, 40, 50], {}, ["is better than random"]),
         (1, [], {}, ["not clearly better"]),
-        (10, [50, 60, 10], {}, ["has learned", "better earlier, at about 55"]),
+        (10, [50, 60, 10], {}, ["is better than random", "better earlier, at about 55"]),
         (1, [], {"choices": {"wait": 10}}, ["not clearly", "“wait” in 100%"]),
         (1, [], {"terms": {"scenario": 1, "HEALTH": 9}}, ["not clearly", "“HEALTH” is 90%"]),
         (0, [], {"terms": {"scenario": 0}}, ["not clearly", "Nothing paid"]),
-        (50, [], {"predicted": [30, 50]}, ["has learned", "expects returns of 40, and 2 follow"]),
+        (50, [], {"predicted": [30, 50]}, ["is better than random", "expects returns of 40, and 2 follow"]),
     ],
 )
 def test_what_looks_wrong_gets_a_sentence(score, tests, changes, sentences):

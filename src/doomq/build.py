@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from doomq.env import rewards
 from doomq.env.actions import action_groups
 from doomq.env.env import EnvConfig
-from doomq.env.levels import USUAL_BOTS, Stage
+from doomq.env.levels import Stage
 from doomq.env.names import POSITIONAL, checked
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
@@ -106,9 +106,9 @@ def _stages(recipe: Recipe, scenario: Scenario) -> list[Stage]:
     stages = []
     for stage in [*recipe.curriculum, settings.Stage(until=1)]:
         maps = tuple(stage.maps or recipe.maps or [scenario.map])
-        needing = [name for name in maps if scenario.needs_bots(name)]
+        usual = min(filter(None, map(scenario.usual_bots, maps)), default=0)
         bots = recipe.bots if stage.bots == "same" else stage.bots
-        stages.append(Stage(maps, stage.skill or recipe.skill, bots or USUAL_BOTS * bool(needing)))
+        stages.append(Stage(maps, stage.skill or recipe.skill, bots or usual))
     return stages
 
 

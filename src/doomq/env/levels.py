@@ -10,7 +10,6 @@ import vizdoom
 from doomq import seeds
 from doomq.bundled import engine_folder
 
-USUAL_BOTS = 7
 # The rules of ViZDoom's competitions, with respawning at once. Without -host, no port opens.
 _DEATHMATCH = (
     "-deathmatch +sv_forcerespawn 1 +sv_noautoaim 1 +sv_respawnprotect 1 +sv_spawnfarthest 1 +sv_nocrouch 1 "

@@ -12,7 +12,7 @@ import vizdoom
 from doomq.bundled import bundled_scenarios, engine_folder
 from doomq.env import cfg
 from doomq.env.actions import is_combat
-from doomq.env.wad import Wad
+from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
 
@@ -43,9 +43,14 @@ class Scenario:
         """Or else it is a level of the game's."""
         return self._home(map_name).path == self.wad
 
-    def needs_bots(self, map_name: str) -> bool:
+    def usual_bots(self, map_name: str) -> int:
+        """0 where one can play alone. More players than starts can crash the engine."""
         home, arranged = self._home(map_name), re.search("deathmatch|altdeath", self.rules["game_args"])
-        return not (home.archive or arranged or home.has_player_start(map_name))
+        if home.archive or arranged or home.count_things(map_name, PLAYER_START):
+            return 0
+        if not (starts := home.count_things(map_name, DEATHMATCH_START)):
+            raise InputError(f"{map_name} of {home.path.name} has no start for a player")
+        return max(1, min(7, starts - 1))
 
     def _home(self, map_name: str) -> Wad:
         return _home_of(map_name, [Wad(path) for path in (self.wad, self.game_wad) if path], "maps:")

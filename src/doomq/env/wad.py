@@ -9,6 +9,7 @@ from doomq.errors import InputError
 
 MAX_WAD_BYTES = 1 << 30
 MAX_LUMPS = 1 << 18
+PLAYER_START, DEATHMATCH_START = 1, 11  # types of thing
 
 
 class Wad:
@@ -36,14 +37,14 @@ class Wad:
     def defines_actors(self) -> bool:
         return self.archive or any(lump[0] in ("DECORATE", "DEHACKED") for lump in self._lumps)
 
-    def has_player_start(self, map_name: str) -> bool:
+    def count_things(self, map_name: str, wanted: int) -> int:
         index = self.maps[map_name]
         kind, at, length = self._lumps[index + 1]
         with self.path.open("rb") as file:
             file.seek(at)
             things = file.read(length)
         if kind == "TEXTMAP":
-            return bool(re.search(rb"\btype\s*=\s*1\s*;", things, re.IGNORECASE))
+            return len(re.findall(rb"\btype\s*=\s*%d\s*;" % wanted, things, re.IGNORECASE))
         scripted = [lump[0] for lump in self._lumps[index + 11 : index + 12]] == ["BEHAVIOR"]
         size, type_at = (20, 10) if scripted else (10, 6)  # Hexen's format, or Doom's
-        return any(things[start : start + 2] == b"\1\0" for start in range(type_at, length, size))
+        return sum(things[start : start + 2] == wanted.to_bytes(2, "little") for start in range(type_at, length, size))

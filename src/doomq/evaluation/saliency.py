@@ -11,11 +11,13 @@ from doomq.spec import Spec
 def saliency(
     network: PlainNetwork, spec: Spec, pictures: np.ndarray, inputs: np.ndarray, memory: np.ndarray
 ) -> np.ndarray:
-    """For a stack [stack, H, W, C], the size of the gradient of each group's best advantage, [H, W], from 0 to 1."""
+    """For a stack [stack, H, W, C], each pixel's part in the best choices' lead over the rest, [H, W], from 0 to 1."""
     seen = (torch.from_numpy(pictures).permute(0, 3, 1, 2).flatten(0, 1)[None] / 255).requires_grad_()
     values, _ = network(seen, torch.from_numpy(inputs).reshape(1, -1), torch.from_numpy(memory))
     lead = torch.stack([group.max() - group.mean() for group in values[0].split(spec.sizes)]).sum()
-    heat = torch.autograd.grad(lead, seen)[0][0].abs().sum(0).numpy()
+    # The gradient alone also lights up plain walls, where a monster would matter if there were one.
+    standing_out = (seen - seen.mean(3, keepdim=True)).detach()
+    heat = (torch.autograd.grad(lead, seen)[0] * standing_out)[0].sum(0).abs().numpy()
     return heat / (heat.max() or 1)
 
 

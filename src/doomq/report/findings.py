@@ -23,7 +23,11 @@ def findings(run: Result) -> Iterator[str]:
     )
     learned = score > random + 2 * error
     scores = f"{measure.replace('_', ' ')} {score:.4g}, where random play has {random:.4g}"
-    yield f"It has learned: {scores}." if learned else f"It is not clearly better than random play: {scores}."
+    yield (
+        f"It is better than random play: {scores}."
+        if learned
+        else f"It is not clearly better than random play: {scores}."
+    )
     if not run.info["updates"]:
         yield "It made no update. Give it more steps."
         return

@@ -98,7 +98,7 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
     if blueprint.tuned == "" and not scenario.bundled and canonical(scenario.name) in bundled_scenarios():
         notes[-1] += f" (only the bundled {scenario.name} gets that scenario's own)"
     if bots := blueprint.env.stages[-1].bots:
-        notes.append(f"against {bots} bots")
+        notes.append(f"against {bots} bots" + " outside its curriculum" * bool(recipe.curriculum))
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
     if encoder := blueprint.architecture.encoder:

@@ -55,6 +55,8 @@ def plan_run(
     merged, code = capture(merged)
     if merged.get("encoder") and "mirror" in origins and not origins["mirror"].chosen:
         merged["mirror"] = False  # the named recipe's, for its own convolutions
+    if "curriculum" in origins and not origins["curriculum"].chosen and "bots" in origins and origins["bots"].chosen:
+        merged["curriculum"] = []  # the named recipe's, which would replace the user's bots
     if (resolved := validate(merged, origins)).encoder and resolved.mirror:
         raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
     blueprint = build(scenario, resolved, code)
