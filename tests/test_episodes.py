@@ -76,6 +76,15 @@ def test_a_cfgs_decimal_rewards_are_those_of_plain_vizdoom(start, tmp_path):
     game.close()
 
 
+def test_a_huge_reward_is_not_taken_for_time(start, tmp_path):
+    env, _ = start(
+        wads.write_room(tmp_path, "death_penalty = 1e8", script=[wads.DELAY, 6, wads.SPECIAL, wads.HURT, 250, 1])
+    )
+    while not env.over:
+        env.step((0,))
+    assert env.episode()["return"] == -1e8 and 5 <= env.episode()["tics"] <= 7
+
+
 def shots(env, pattern):
     env.reset(0)
     for firing in pattern:

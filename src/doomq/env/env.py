@@ -2,12 +2,14 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import vizdoom
 
 from doomq.env import score
+from doomq.env.cfg import REWARDS
 from doomq.env.engine import Engine, EngineFailure
 from doomq.env.labels import enemies
 from doomq.env.levels import Stage, level_of
@@ -25,9 +27,6 @@ from doomq.spec import ENEMY, Action
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
 _BOB_FRAMES = 16  # the weapon's sway grows or fades by one unit a drawn frame, up to this many
-# After a level's exit the engine's clock reads 0, and only the living reward still counts the step's tics. So the
-# engine pays this much a tic, and we pay the real living reward.
-_TIC = 2.0**24
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,11 @@ class Env:
     def _new_game(self) -> vizdoom.DoomGame:
         game = self.config.new_game(self._started_for)
         self._living_reward, self._sway = game.get_living_reward(), 0
-        game.set_living_reward(_TIC)
+        # After a level's exit the engine's clock reads 0, and only the living reward still counts the step's tics.
+        # So the engine pays a power of two a tic that dwarfs every real reward, and we pay the real living reward.
+        others = sum(abs(self.config.scenario.rules[name]) for name in REWARDS if name != "living_reward")
+        self._tic_pay = 2.0 ** max(24, math.ceil(math.log2(1 + others)) + 12)
+        game.set_living_reward(self._tic_pay)
         return game
 
     def _still_the_weapon(self) -> None:
@@ -184,8 +187,9 @@ class Env:
         game, config = self.engine.game, self.config
         paid, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
         finished, dead = game.is_episode_finished(), game.is_player_dead()
-        tics = min(self._tics(), max(1, round(paid / _TIC))) if finished else self._tics()
-        reward = _without_noise(paid - tics * _TIC) + tics * self._living_reward
+        lived = round(paid / self._tic_pay)
+        tics = min(self._tics(), max(1, lived)) if finished else self._tics()
+        reward = _without_noise(paid - lived * self._tic_pay) + lived * self._living_reward
         before, self._readings = self._readings, self._variables.read(game)
         self._unchecked -= {
             name for name in self._unchecked if self._variables.check_scale(name, before, self._readings)
@@ -210,5 +214,5 @@ class Env:
 
 
 def _without_noise(reward: float) -> float:
-    """Beside `_TIC`, a wad's fixed-point rewards stay exact, while a cfg's decimal ones lose their last digits."""
+    """Beside the tics' pay, a wad's fixed-point rewards stay exact, but a cfg's decimal ones lose their last digits."""
     return reward if (reward * 2**16).is_integer() else round(reward, 7)

@@ -12,7 +12,7 @@ import vizdoom
 from doomq.bundled import bundled_scenarios, engine_folder
 from doomq.env import cfg
 from doomq.env.actions import is_combat
-from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad
+from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad, open_wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
 
@@ -53,7 +53,7 @@ class Scenario:
         return max(1, min(7, starts - 1))
 
     def _home(self, map_name: str) -> Wad:
-        return _home_of(map_name, [Wad(path) for path in (self.wad, self.game_wad) if path], "maps:")
+        return _home_of(map_name, [open_wad(path) for path in (self.wad, self.game_wad) if path], "maps:")
 
     def hashes(self) -> dict[str, str]:
         hashes = {}
@@ -128,8 +128,8 @@ def _scenario(path: Path, text: str) -> Scenario:
     variables = tuple(variable.name for variable in game.get_available_game_variables())
     if not buttons:
         raise InputError("the scenario has no buttons; list them in available_buttons")
-    own = [Wad(_find_wad(path, written)) for written in [game.get_doom_scenario_path()] if written]
-    base = Wad(
+    own = [open_wad(_find_wad(path, written)) for written in [game.get_doom_scenario_path()] if written]
+    base = open_wad(
         _find_wad(path, game.get_doom_game_path()) if game.get_doom_game_path() else engine_folder() / "freedoom2.wad"
     )
     map_name, wads = game.get_doom_map().upper(), [*own, base]

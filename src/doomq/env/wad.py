@@ -1,5 +1,6 @@
 """Checks on wads. Given a broken one or a missing map, the engine waits for ever instead of failing."""
 
+import functools
 import re
 import struct
 import zipfile
@@ -48,3 +49,14 @@ class Wad:
         scripted = [lump[0] for lump in self._lumps[index + 11 : index + 12]] == ["BEHAVIOR"]
         size, type_at = (20, 10) if scripted else (10, 6)  # Hexen's format, or Doom's
         return sum(things[start : start + 2] == wanted.to_bytes(2, "little") for start in range(type_at, length, size))
+
+
+def open_wad(path: Path) -> Wad:
+    """Planning a study asks about the same wads thousands of times."""
+    stat = path.stat()
+    return _opened(path, stat.st_size, stat.st_mtime_ns)
+
+
+@functools.lru_cache(8)
+def _opened(path: Path, *_: int) -> Wad:
+    return Wad(path)

@@ -18,7 +18,7 @@ from doomq.network.plain import plain_network
 from doomq.store.agent_file import StoredAgent
 
 
-class _Player(nn.Module):
+class _WholeAgent(nn.Module):
     """Its state is whether an episode is under way, the last choices, the memory, and the earlier observations."""
 
     def __init__(self, stored: StoredAgent) -> None:
@@ -79,12 +79,12 @@ def export(stored: StoredAgent, out: Path) -> dict[str, Any]:
         raise InputError(
             f"an exported agent takes the screen and variables alone, and this one needs {view.buffers[0]}"
         )
-    player, written = _Player(stored), io.BytesIO()
+    agent, written = _WholeAgent(stored), io.BytesIO()
     numbers = [*view.variables, *["tic"] * view.episode_tic]
     examples = (
         torch.zeros(view.screen_shape, dtype=torch.uint8),
         torch.zeros(len(numbers)),
-        torch.zeros(player.bounds[-1]),
+        torch.zeros(agent.bounds[-1]),
     )
     with warnings.catch_warnings(action="ignore"):  # that shapes become constants, as they should
         try:
@@ -92,14 +92,14 @@ def export(stored: StoredAgent, out: Path) -> dict[str, Any]:
                 "input_names": ["screen", "variables", "state"],
                 "output_names": ["buttons", "values", "next_state"],
             }
-            torch.onnx.export(player, examples, written, dynamo=False, opset_version=17, **names)  # type: ignore[arg-type]
+            torch.onnx.export(agent, examples, written, dynamo=False, opset_version=17, **names)  # type: ignore[arg-type]
         except RuntimeError as error:
             raise InputError(f"ONNX cannot hold this agent's encoder: {str(error).splitlines()[0]}") from None
     facts = {
         "cfg": _cfg(view),
         "frame_skip": view.frame_skip,
         "variables": numbers,
-        "state_size": player.bounds[-1],
+        "state_size": agent.bounds[-1],
         "buttons": view.buttons,
         "groups": view.groups,
     }

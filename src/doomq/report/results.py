@@ -78,12 +78,13 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
             rows = defaultdict(list)
             for row in folder.read_metrics():
                 rows[row["kind"]].append(row)
+            info = folder.info()
+            for result in filter(None, [info.get("eval"), *rows["test"]]):
+                result["mean"].setdefault("frags", 0.0)  # runs from before there were bots
             cells, baseline = indexes[resolved.parent]
             cell = cells.get(resolved.name, {})
             results.append(
-                Result(
-                    folder, folder.info(), folder.recipe().model_dump(), cell, rows, _is_baseline(cell, cells, baseline)
-                )
+                Result(folder, info, folder.recipe().model_dump(), cell, rows, _is_baseline(cell, cells, baseline))
             )
         except InputError as error:
             problems.append(str(error))

@@ -45,39 +45,34 @@ def plan_run(
     """A new run. Some of these refusals are later than runs that are stored, and those still have to open."""
     if is_importing():
         raise InputError("this file starts a run when it is imported; put that under `if __name__ == '__main__':`")
-    layers = (
-        warm_layers(init, scenario, recipe)
-        if init
-        else read_layers(recipe or "fast", scenario.bundled_name, scenario.combat)
-    )
-    layers = [_anchored(layer) for layer in [*layers, Layer(settings)]]
-    merged, origins = merge(layers)
+    layers = read_layers(recipe or "fast", scenario.bundled_name, scenario.combat)
+    inherited = bool(init and inherits_recipe(init, scenario, recipe))
+    if init:
+        layers = warm_layers(init, scenario, layers, inherited)
+    merged, origins = merge([*map(_anchored, layers), Layer(settings)])
     merged, code = capture(merged)
-    if merged.get("encoder") and "mirror" in origins and not origins["mirror"].chosen:
-        merged["mirror"] = False  # the named recipe's, for its own convolutions
-    if "curriculum" in origins and not origins["curriculum"].chosen and "bots" in origins and origins["bots"].chosen:
-        merged["curriculum"] = []  # the named recipe's, which would replace the user's bots
+    chosen = [name for name, layer in origins.items() if layer.chosen]
+    # A named recipe's value gives way where it would defeat the user's.
+    if merged.get("encoder") and "mirror" not in chosen:
+        merged["mirror"] = False
+    if "bots" in chosen and "curriculum" not in chosen:
+        merged["curriculum"] = []
     if (resolved := validate(merged, origins)).encoder and resolved.mirror:
         raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
     blueprint = build(scenario, resolved, code)
     _refuse_hopeless(blueprint)
-    chosen = [name for name, layer in origins.items() if layer.chosen]
-    numbers = bool(blueprint.env.view.variables or blueprint.recipe.episode_tic)
-    notes = [*unused_settings(blueprint.recipe, chosen, numbers), *unused_lines(blueprint.env)]
-    tuned = (
-        None
-        if init and inherits_recipe(init, scenario, recipe)
-        else max(reversed(layers), key=lambda layer: bool(layer.section)).section
+    numbers = bool(blueprint.env.view.variables or resolved.episode_tic)
+    return replace(
+        blueprint,
+        notes=[*unused_settings(resolved, chosen, numbers), *unused_lines(blueprint.env)],
+        tuned=None if inherited else next((layer.section for layer in reversed(layers) if layer.section), ""),
+        start=warm_start(init, blueprint) if init else None,
     )
-    return replace(blueprint, notes=notes, tuned=tuned, start=warm_start(init, blueprint) if init else None)
 
 
 def _anchored(layer: Layer) -> Layer:
-    return (
-        layer._replace(settings=anchored(flattened(layer.settings, layer.path), layer.path.parent))
-        if layer.path
-        else layer
-    )
+    folder = layer.path.parent if layer.path else Path()
+    return layer._replace(settings=anchored(flattened(layer.settings, layer.path), folder))
 
 
 def _refuse_hopeless(blueprint: Blueprint) -> None:

@@ -8,7 +8,7 @@ from doomq.errors import InputError
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.parts.capture import anchored
-from doomq.recipe.loading import Layer, load_recipe, read_layers
+from doomq.recipe.loading import Layer, merge
 from doomq.store.agent_file import StoredAgent
 
 # Updates. A new optimizer's first steps are large, and the replay that they learn from is still tiny.
@@ -24,21 +24,20 @@ def inherits_recipe(source: StoredAgent, scenario: Scenario, recipe: Any) -> boo
     return recipe is None and plays(source, scenario)
 
 
-def warm_layers(source: StoredAgent, scenario: Scenario, recipe: Any) -> list[Layer]:
+def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], inherited: bool) -> list[Layer]:
     """The recipe's layers for a run that starts from this agent. What the user chose stays on top."""
     own = anchored(source.recipe.model_dump(), source.folder.path)
     warm: dict[str, Any] = {"learning_rate_warmup": WARMUP}
     if plays(source, scenario):
         warm["epsilon_start"] = own["epsilon_end"]
-    if inherits_recipe(source, scenario, recipe):
+    if inherited:
         # A shipped agent's own length would be an hour.
         warm |= {
-            "steps": min(own["steps"], load_recipe("fast", scenario.bundled_name, combat=scenario.combat).steps),
+            "steps": min(own["steps"], merge(layers)[0]["steps"]),
             "full_steps": 0,
         }
         return [Layer(own | warm, chosen=False)]
     warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
-    layers = read_layers(recipe or "fast", scenario.bundled_name, scenario.combat)
     named = [layer for layer in layers if not layer.chosen]
     return [*named, Layer(warm, chosen=False), *(layer for layer in layers if layer.chosen)]
 
