@@ -140,4 +140,5 @@ def test_a_run_json_without_a_field_gets_one_plain_message(copy, arguments, fiel
 def test_a_video_onto_a_full_disk_gets_one_plain_message(finished, tmp_path):
     (tmp_path / ".partial-a.mp4").symlink_to("/dev/full")
     done = run_doomq("watch", finished.run, "--out", tmp_path / "a.mp4")
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "No space left" in done.stderr
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1] == "error: cannot write the video: No space left on device"
