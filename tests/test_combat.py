@@ -5,8 +5,10 @@ import pytest
 from helpers import SMALL, doomq_json, outcome, planned, quietly
 
 import doomq
+from doomq.env import audio
 from doomq.store.folder import RunFolder
 
+needs_openal = pytest.mark.skipif(not audio.is_available(), reason="OpenAL is not installed")
 BRIEF = SMALL | {"time_limit": 120, "eval_episodes": 2, "test_episodes": 0}
 
 
@@ -81,12 +83,19 @@ def test_buffers_are_further_channels_beside_the_same_screen(start):
     assert all(np.ptp(picture[..., channel]) > 0 for channel in range(3, 8))
 
 
-@pytest.mark.parametrize("buffer", ["depth", "automap", "labels", "audio"])
+@pytest.mark.parametrize("buffer", ["depth", "automap", "labels", pytest.param("audio", marks=needs_openal)])
 def test_a_run_with_a_buffer_resumes_exactly(buffer, caplog):
     options = {"settings": BRIEF | {"buffers": buffer}, "steps": 160}
     stopped = quietly("basic_audio", **options, callback=lambda row: row["steps"] > 90)
     assert outcome(doomq.resume(stopped, steps=160, report=False).run) == outcome(quietly("basic_audio", **options).run)
     assert "redrawn" not in caplog.text
+
+
+def test_without_openal_sound_is_refused_if_it_was_asked_for_and_otherwise_left_out_aloud(monkeypatch, caplog):
+    monkeypatch.setattr(audio, "is_available", lambda: False)
+    assert "sound, which the agent will not get" in planned("basic_audio").notes[0] and "OpenAL" in caplog.text
+    with pytest.raises(doomq.InputError, match="OpenAL"):
+        planned("basic", buffers="audio")
 
 
 def test_the_enemy_label_follows_the_monster_and_never_reaches_the_agent(start):

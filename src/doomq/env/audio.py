@@ -1,11 +1,18 @@
 """Sound as inputs: each ear's loudness in a few bands of pitch, over the last step."""
 
+from ctypes.util import find_library
+
 import numpy as np
 import vizdoom
 
 _EDGES = np.array([0, 150, 300, 600, 1200, 2400]) / 11025  # of the bands, in cycles a sample
 NAMES = tuple(f"{ear} ear {band}" for ear in ("left", "right") for band in range(len(_EDGES)))
+MISSING = "sound needs the OpenAL library (libopenal1 on Debian), which is not installed"
 _CONTRAST = 4  # the ears differ by little, and that little is the direction
+
+
+def is_available() -> bool:
+    return find_library("openal") is not None or find_library("OpenAL") is not None
 
 
 def configure(game: vizdoom.DoomGame, tics: int) -> None:

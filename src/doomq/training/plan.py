@@ -1,5 +1,6 @@
 """A run before it starts: everything resolved and checked, and nothing written."""
 
+import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from doomq.build import Blueprint, build
+from doomq.env import audio
 from doomq.env.names import checked
 from doomq.env.scenario import Scenario
 from doomq.env.unused import unused_lines
@@ -23,6 +25,7 @@ from doomq.recipe.unused import unused_settings
 from doomq.store.agent_file import StoredAgent
 from doomq.training.warm_start import inherits_recipe, warm_layers, warm_start
 
+log = logging.getLogger("doomq")
 DEVICES = ("auto", "cpu", "cuda")
 MAX_REPLAY_BYTES = 1 << 40
 _PROCESS_BYTES = 300 << 20
@@ -57,7 +60,13 @@ def plan_run(
         merged["mirror"] = False
     if "bots" in chosen and "curriculum" not in chosen:
         merged["curriculum"] = []
-    if (resolved := validate(merged, origins)).encoder and resolved.mirror:
+    resolved = validate(merged, origins)
+    if "audio" in resolved.buffers and not audio.is_available():
+        if "buffers" in chosen or init:
+            raise InputError(audio.MISSING)
+        log.warning(audio.MISSING)
+        resolved = validate(merged | {"buffers": []}, origins)
+    if resolved.encoder and resolved.mirror:
         raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
     blueprint = build(scenario, resolved, code)
     _refuse_hopeless(blueprint)
