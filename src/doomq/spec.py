@@ -41,8 +41,10 @@ class Spec:
         return [choice for group in self.groups for choice in group]
 
     def press(self, action: Action) -> list[float]:
+        if len(self.groups) == 1:
+            return list(self.groups[0][action[0]])
         chosen = [group[choice] for group, choice in zip(self.groups, action, strict=True)]
-        return list(chosen[0] if len(chosen) == 1 else map(sum, zip(*chosen, strict=True)))
+        return list(map(sum, zip(*chosen, strict=True)))
 
     def choice_names(self) -> list[str]:
         """Such as "turn left + attack", "turn +3" or, for pressing nothing in a group, "no attack"."""

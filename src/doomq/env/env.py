@@ -180,8 +180,10 @@ class Env:
     def _press(self, action: Action) -> float:
         if self.over:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
+        buttons = self.spec.press(action)
+        self._firing = any(map(buttons.__getitem__, self._triggers))
         with self.engine.watched():
-            return self.engine.game.make_action(self.spec.press(action), self._tics())
+            return self.engine.game.make_action(buttons, self._tics())
 
     def _step(self, action: Action) -> float:
         game, config = self.engine.game, self.config
@@ -191,13 +193,12 @@ class Env:
         tics = min(self._tics(), max(1, lived)) if finished else self._tics()
         reward = _without_noise(paid - lived * self._tic_pay) + lived * self._living_reward
         before, self._readings = self._readings, self._variables.read(game)
-        self._unchecked -= {
-            name for name in self._unchecked if self._variables.check_scale(name, before, self._readings)
-        }
+        for name in tuple(self._unchecked):
+            if self._variables.check_scale(name, before, self._readings):
+                self._unchecked.remove(name)
         busy = config.scenario.stock_weapons and not (finished or self._readings["ATTACK_READY"])  # and so not swaying
         self._sway = max(0, self._sway - 1) if busy else min(self._sway + 1, _BOB_FRAMES)
-        buttons = self.spec.press(action)
-        self._score.add(reward, tics, self._readings, any(buttons[at] for at in self._triggers))
+        self._score.add(reward, tics, self._readings, self._firing)
         self.actions.append(action)
         self.over = finished or self._score.tics >= config.time_limit
         ended = finished and (dead or not game.is_episode_timeout_reached())
