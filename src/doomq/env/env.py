@@ -74,6 +74,7 @@ class Env:
         self.actions: list[Action] = []
         self.over = self.terminal = False
         self.stake = 0.0
+        self.paid_by_term: dict[str, float] | None = None  # in this episode; kept only once it is set to a dict
         self.engine = Engine(self._new_game, config.engine_deadline)
         self._restart(0)
 
@@ -171,7 +172,8 @@ class Env:
         self._score = score.Score(Shots(state.tic), self._readings, self._readings)
         terms = self.config.terms if self._shaped else ()
         self._terms = [Plugged(term) if isinstance(term, Part) else term for term in terms]
-        self.paid_by_term: dict[str, float] = {}
+        if self.paid_by_term:
+            self.paid_by_term = {}
         self.observer.observe(state, None)
 
     def _tics(self) -> int:

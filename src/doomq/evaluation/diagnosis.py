@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from doomq import seeds
-from doomq.evaluation.play import MEASURES, EvaluationOptions, play
+from doomq.evaluation.play import EvaluationOptions, play, summarise
 from doomq.experience import Episode, Weights
 from doomq.recipe.settings import Recipe
 from doomq.workers.pool import Pool
@@ -22,15 +22,10 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
     few = math.ceil(min(recipe.eval_episodes, 100) / 33)
     requests = [(seed, EvaluationOptions(recipe.test_epsilon), recipe.discount) for seed in seeds.evaluation(0, few)]
     seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
-    random = [
-        e for _, e in sorted(pool.map(_play_at_random, [(seed,) for seed in seeds.evaluation(0, 3 * few)], None, check))
-    ]
+    requests_at_random = [(seed,) for seed in seeds.evaluation(0, 3 * few)]
+    random = summarise([episode for _, episode in sorted(pool.map(_play_at_random, requests_at_random, None, check))])
     return {
-        "random": {
-            "episodes": len(random),
-            "mean": {name: fmean(episode[name] for episode in random) for name in MEASURES},
-            "std": {name: pstdev(float(episode[name]) for episode in random) for name in MEASURES},
-        },
+        "random": {"episodes": len(random["episodes"]), "mean": random["mean"], "std": random["std"]},
         **{key: [point for own in seen for point in own[key]] for key in ("predicted", "followed")},
         "terms": {name: fmean(own["terms"][name] for own in seen) for name in seen[0]["terms"]},
         "choices": {name: sum(own["choices"][name] for own in seen) for name in seen[0]["choices"]},
@@ -40,6 +35,7 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
 
 def _inspect(workspace: Workspace, seed: int, options: EvaluationOptions, discount: float) -> dict[str, Any]:
     env = workspace.spare
+    env.paid_by_term = {}
     env.stake = 0.0  # or its hints would depend on what it played before
     played, spec = play(workspace, seed, options, shaped=True), env.spec
     chosen = np.add(played.actions, spec.starts)

@@ -31,9 +31,6 @@ class StoredAgent:
     folder: RunFolder
     name: str
 
-    def can_play(self, scenario: Scenario) -> bool:
-        return not self.buttons_missing_in(scenario)
-
     def buttons_missing_in(self, scenario: Scenario) -> list[str]:
         offered = [*scenario.buttons, *self.recipe.buttons, *self.recipe.extra_buttons]
         return [button for button in self.view.buttons if button not in offered]

@@ -17,7 +17,7 @@ WARMUP = 1000
 
 def plays(source: StoredAgent, scenario: Scenario) -> bool:
     """Whether this is the agent's own scenario, under whatever name."""
-    return source.origin["scenario"]["hashes"] == scenario.hashes() and source.can_play(scenario)
+    return not source.buttons_missing_in(scenario) and source.origin["scenario"]["hashes"] == scenario.hashes()
 
 
 def inherits_recipe(source: StoredAgent, scenario: Scenario, recipe: Any) -> bool:
