@@ -9,6 +9,7 @@ import tomli_w
 import torch
 
 import doomq
+from doomq.advice import effects_of
 from doomq.build import build
 from doomq.env.scenario import load_scenario
 from doomq.experience import Steps
@@ -17,6 +18,7 @@ from doomq.learning.losses import td_targets
 from doomq.learning.minibatch import Minibatch
 from doomq.network.model import build_network
 from doomq.network.stochastic import StochasticMode
+from doomq.policy.exploration import among_the_best, greedy
 from doomq.recipe.loading import parse_overrides
 from doomq.recipe.settings import Recipe
 from doomq.replay.ring import Replay
@@ -89,6 +91,13 @@ def planned(scenario, recipe="fast", **settings):
 
 def quietly(scenario, **options):
     return doomq.train(scenario, **{"progress": False, "report": False} | options)
+
+
+def advised(spec, advice, labels, frame_skip=4):
+    """The action that presses least among those recommended."""
+    faults = advice(effects_of(spec, frame_skip), {name: np.array([[value]]) for name, value in labels.items()})
+    idleness = -np.count_nonzero(spec.choices, axis=1)[None].astype(float)
+    return tuple(greedy(among_the_best(idleness, faults, spec), spec)[0].tolist())
 
 
 def as_flags(settings):

@@ -1,22 +1,13 @@
 """What training learns from labels and positions: advice on aiming and steering, and our own game variables."""
 
-import numpy as np
 import pytest
-from helpers import SMALL, planned, quietly
+from helpers import SMALL, advised, planned, quietly
 
-from doomq.advice import aiming, effects_of, steering
+from doomq.advice import aiming, steering
 from doomq.env.derived import Derived
-from doomq.policy.exploration import among_the_best, greedy
 from doomq.recipe import schedule
 from doomq.spec import EITHER
 from doomq.store.folder import RunFolder
-
-
-def advised(spec, advice, labels, frame_skip=4):
-    """The action that presses least among those recommended."""
-    faults = advice(effects_of(spec, frame_skip), {name: np.array([[value]]) for name, value in labels.items()})
-    idleness = -np.count_nonzero(spec.choices, axis=1)[None].astype(float)
-    return tuple(greedy(among_the_best(idleness, faults, spec), spec)[0].tolist())
 
 
 @pytest.mark.parametrize(

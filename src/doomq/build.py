@@ -22,7 +22,7 @@ from doomq.parts.part import OUR_LOSSES, Part, PartError
 from doomq.recipe import settings
 from doomq.recipe.settings import MAX_TICS, Recipe
 from doomq.replay.ring import ReplayConfig
-from doomq.spec import ENEMY, FROM_ENEMIES, FROM_LABELS, FROM_ROUTE, Spec
+from doomq.spec import ENEMY, FROM_ENEMIES, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Spec
 from doomq.workers.messages import CollectorConfig
 
 DEFAULT_TIME_LIMIT = 4200
@@ -69,14 +69,18 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
         labels = [name for loss in losses for name in getattr(loss.load(), "labels", ())]
         for term in terms:
             term.make()
-    labels += [*ENEMY, *derived.POSITION, derived.PICKUPS] * recipe.navigator + [*FROM_ENEMIES] * bool(recipe.aim_loss)
+    labels += [*ENEMY, *derived.POSITION, derived.PICKUPS] * recipe.navigator
+    advice = [*FROM_ENEMIES, *FROM_ERRANDS * recipe.errands] * bool(recipe.aim_loss)
     declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
     variables = declared if recipe.variables == "declared" else recipe.variables
     view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
-    view = replace(view, labels=checked("game variable", labels, (*FROM_LABELS, *derived.NAMES)))
+    lasting = checked("game variable", labels, (*FROM_LABELS, *derived.NAMES))
+    only_advice = tuple(name for name in advice if name not in lasting)
+    view = replace(view, labels=(*lasting, *only_advice))
     weighed = [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints]
     shaped = checked("game variable", weighed, derived.NAMES)
     env = build_env(recipe, scenario, view, terms=[*reward_terms(recipe), *terms], shaped=shaped)
+    env = replace(env, advice_labels=only_advice)
     if recipe.search and recipe.route_loss and env.searchable_maps:
         env = replace(env, view=(view := replace(view, labels=(*view.labels, *FROM_ROUTE))))
     architecture = build_architecture(recipe, view.spec, code)

@@ -14,6 +14,7 @@ from doomq.env.observations import View
 from doomq.env.rewards import Term
 from doomq.env.scenario import Scenario
 from doomq.parts.part import Part
+from doomq.spec import ERRAND_BEARING, FROM_LABELS
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class EnvConfig:
     stages: Sequence[Stage]
     terms: Sequence[Term | Part] = ()
     shaped: tuple[str, ...] = ()  # the game variables that the terms weigh
+    advice_labels: tuple[str, ...] = ()  # those that nothing needs once the advice has faded
     fixed_point: Sequence[str] = ()
     route_reward: float = 0.0
     routes: Mapping[str, Route] = field(default_factory=dict)  # by map
@@ -47,13 +49,22 @@ class EnvConfig:
         """Past landmarks."""
         return any(route.landmarks for route in self.routes.values())
 
+    @property
+    def spots(self) -> bool:
+        """Whether anything needs to know where enemies are on the screen."""
+        return not {*FROM_LABELS, derived.AIM}.isdisjoint((*self.shaped, *self.view.labels))
+
+    @property
+    def runs_errands(self) -> bool:
+        return ERRAND_BEARING in self.view.labels
+
     def new_game(self, seed: int, level: Level | None = None) -> vizdoom.DoomGame:
         game = self.scenario.new_game()
         (level or level_of(self.stages, seed)).configure(game, seed)
         self.view.configure(game)
-        if derived.AIM in (*self.shaped, *self.view.labels):
+        if self.spots:
             game.set_labels_buffer_enabled(True)
-        if self.guided:
+        if self.guided or self.runs_errands:
             walker.prepare(game)
         # We count the tics: the engine's own timeout withholds the last frame.
         game.set_episode_timeout(0)

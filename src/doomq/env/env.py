@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import vizdoom
 
-from doomq.env import derived, score, walker
+from doomq.env import derived, errands, score, walker
 from doomq.env.cfg import REWARDS
 from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine, EngineFailure
@@ -23,7 +23,7 @@ from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
 from doomq.parts.part import Part
-from doomq.spec import EITHER, FROM_LABELS, FROM_ROUTE, Action
+from doomq.spec import EITHER, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
@@ -37,9 +37,8 @@ class EpisodeLost(RunError):
 class Env:
     def __init__(self, config: EnvConfig) -> None:
         self.config, self.spec = config, config.view.spec
-        names = {*score.VARIABLES, *config.shaped, *(set(self.spec.labels) - {*FROM_LABELS, *FROM_ROUTE})}
-        self._spots = derived.AIM in names or not set(FROM_LABELS).isdisjoint(self.spec.labels)
-        names.update(derived.POSITION if self._spots else ())
+        names = {*score.VARIABLES, *config.shaped, *self.spec.labels} - {*FROM_LABELS, *FROM_ROUTE, *FROM_ERRANDS}
+        names.update(errands.NEEDS if config.runs_errands else (), derived.POSITION if config.spots else ())
         if any(isinstance(term, Part) for term in config.terms):
             names.update(KNOWN["game variable"])
         self._derived_names = names & set(derived.NAMES)
@@ -75,6 +74,14 @@ class Env:
         if self.config.guided:
             self._restart(self._started_for)
 
+    def end_advice(self) -> None:
+        """Spare the work behind its labels. That takes a new engine, so the episode must be `reset`."""
+        if unneeded := self.config.advice_labels:
+            view = self.config.view
+            view = replace(view, labels=tuple(name for name in view.labels if name not in unneeded))
+            self.config, self.seed = replace(self.config, view=view, advice_labels=()), -1
+            self._restart(self._started_for)
+
     def press(self, action: Action) -> None:
         """Optionally, the engine's half of the next `step` ahead of time.
 
@@ -100,9 +107,9 @@ class Env:
     def labels(self) -> list[float]:
         if not self.spec.labels:
             return []
-        advice = self._guide.advice() if self._guide else dict.fromkeys(FROM_ROUTE, EITHER)
-        known = {**self._readings, **self._spotter.labels, **advice}
-        return [known[name] for name in self.spec.labels]
+        way = self._guide.advice() if self._guide else self._errands.labels if self._errands else {}
+        known = {**self._readings, **self._spotter.labels, **way}
+        return [known.get(name, EITHER) for name in self.spec.labels]
 
     def _new_game(self) -> vizdoom.DoomGame:
         game = self.config.new_game(self._started_for)
@@ -156,6 +163,8 @@ class Env:
         game, self._fresh = self.engine.game, False
         with self.engine.watched():
             self._still_the_weapon()
+            if self.config.runs_errands:
+                walker.keep_lists(game, objects=True, sectors=True)
             level.begin(game, seed)
         state = game.get_state()
         if state is None:
@@ -163,13 +172,15 @@ class Env:
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
         self._derived = derived.Derived(self._derived_names if self._shaped else ())
-        self._spotter = Spotter(level.bots)
-        self._readings = self._read(0)
-        self._score = score.Score(Shots(state.tic), self._readings, self._readings)
+        self._spotter, self._spots = Spotter(level.bots), self._shaped and self.config.spots
         terms = self.config.terms if self._shaped else ()
         self._terms = [Plugged(term) if isinstance(term, Part) else term for term in terms]
         route = self.config.routes.get(level.map) if terms and not level.bots else None
         self._guide = route and Guide(route, game, self.config.frame_skip, self.config.route_reward)
+        unrouted = self.config.runs_errands and not self._guide and state.sectors  # viz_nocheat hides the map
+        self._errands = errands.Errands(game, state, self._spotter) if unrouted else None
+        self._readings = self._read(0)
+        self._score = score.Score(Shots(state.tic), self._readings, self._readings)
         if self.config.guided and not self._guide:
             walker.keep_lists(game)
         if self._guide:
@@ -180,8 +191,10 @@ class Env:
 
     def _read(self, tic: int) -> dict[str, float]:
         readings = self._variables.read(self.engine.game)
-        if self._spots and self._shaped:
+        if self._spots:
             self._spotter.look(self.state, readings, tic)
+        if self._errands:
+            self._errands.follow(self.state, readings)
         self._derived.add_to(readings, self._spotter.aim, tic)
         return readings
 

@@ -12,7 +12,7 @@ import numpy as np
 import vizdoom
 
 from doomq.env import audio
-from doomq.spec import FROM_LABELS, Action, Buttons, Spec, chose
+from doomq.spec import Action, Buttons, Spec, chose
 
 Game = vizdoom.DoomGame
 GameState = vizdoom.GameState
@@ -94,7 +94,7 @@ class View:
         # Buffers are only ever turned on: a user's own game may want others.
         if "depth" in self.buffers:
             game.set_depth_buffer_enabled(True)
-        if "labels" in self.buffers or any(name in FROM_LABELS for name in self.labels):
+        if "labels" in self.buffers:
             game.set_labels_buffer_enabled(True)
         if "automap" in self.buffers:
             game.set_automap_buffer_enabled(True)

@@ -27,6 +27,8 @@ class Demonstration(nn.Module):
         self.register_buffer("effects", torch.from_numpy(np.stack(effects)))
 
     def forward(self, batch: Minibatch, _: Tensor) -> Tensor:
+        if self.weight.is_cpu and not self.weight:
+            return self.weight.clone()
         faults = self._advice(Effects(*self.effects), {name: own[..., None] for name, own in batch.labels.items()})
         support, sizes = batch.network.support, batch.network.architecture.spec.sizes
         width = support[-1] - support[0] if len(support) > 1 else batch.values.detach().abs().max() + 1

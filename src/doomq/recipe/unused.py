@@ -23,7 +23,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("priority_exponent importance_exponent", not r.prioritized, "prioritized is false"),
         ("route_reward route_loss route_until", not r.search, "search is 0"),
         ("route_until", r.search and not r.route_loss, "route_loss is 0"),
-        ("aim_until", not r.aim_loss, "aim_loss is 0"),
+        ("aim_until errands", not r.aim_loss, "aim_loss is 0"),
         ("temperature", not boltzmann, "exploration is epsilon"),
         ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
         ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),

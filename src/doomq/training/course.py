@@ -104,7 +104,7 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
     if bots := blueprint.env.stages[-1].bots:
         notes.append(f"against {bots} bots" + " outside its curriculum" * bool(recipe.curriculum))
     if blueprint.aims:
-        notes.append("taught to aim from the engine's labels")
+        notes.append("taught to aim from the engine's labels" + " and to run errands from its map" * recipe.errands)
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
     if encoder := blueprint.architecture.encoder:

@@ -58,8 +58,8 @@ class Trainer:
         network = build_network(blueprint.architecture, seeds.derive(seed, seeds.Stream.WEIGHTS), start)
         self.learner = Learner(network, blueprint.learner, device, seeds.derive(seed, seeds.Stream.LOSSES))
         self._effects, self._steers = effects_of(network.architecture.spec, recipe.frame_skip), False
-        self._aiming = Demonstration(aiming, self._effects, recipe.aim_loss)
-        if blueprint.aims:
+        self._aims, self._aiming = blueprint.aims, Demonstration(aiming, self._effects, recipe.aim_loss)
+        if self._aims:
             self.learner.add_loss("aiming", self._aiming)
         self._collectors = Collectors(pool, shares, network)
         self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
@@ -160,8 +160,8 @@ class Trainer:
             for env, env_state in enumerate(self._env_states)
         ]
         epsilon, stage = schedule.epsilon(recipe, steps), schedule.stage(recipe, steps)
-        led = self._steers * schedule.led(recipe, steps)
-        self._collectors.send_out(assignments, Chunk(self._collector, self._seed, steps, epsilon, stage, led))
+        led, advised = self._steers * schedule.led(recipe, steps), bool(self._aims and schedule.aim_loss(recipe, steps))
+        self._collectors.send_out(assignments, Chunk(self._collector, self._seed, steps, epsilon, stage, led, advised))
 
     def _wait_for_workers(self) -> list[Rollout]:
         started = time.perf_counter()

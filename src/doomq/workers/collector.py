@@ -39,6 +39,8 @@ class _Recorder:
         self.rng = np.random.default_rng([chunk.seed, seeds.Stream.ACTING, chunk.steps_done, assignment.env])
         self._random_actions = random_actions(assignment.steps, env.spec, chunk.epsilon, self.rng)
         self.led = bool(chunk.led) and self.rng.random() < chunk.led
+        if not chunk.advised:
+            env.end_advice()
         if (env.seed, env.actions) != (self._seed(), assignment.state.actions):
             self._reset(assignment.state.actions)
         env.stake = assignment.state.stake

@@ -25,6 +25,7 @@ class Chunk(NamedTuple):
     epsilon: float
     stage: int = 0  # of the curriculum, for episodes that begin now
     led: float = 0.0  # the chance that an environment plays this chunk as its route advises
+    advised: bool = True  # until the advice on aiming has faded
 
 
 class Assignment(NamedTuple):
