@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from helpers import SMALL, doomq_json, outcome, planned, quietly
+from wads import DEATHMATCH_START, PLAYER_START, write_room
 
 import doomq
 from doomq.env import audio
+from doomq.report.results import group_by_scenario, read_results
 from doomq.store.agent_file import open_agent
 from doomq.store.folder import RunFolder
 
@@ -59,6 +61,14 @@ def test_any_game_with_bots_is_judged_by_its_frags(capsys):
     assert "frags" in (run / "report-files/summary.csv").read_text().splitlines()[1].split(",")
     assert doomq_json("compare", run, run, "--episodes", 2)["measure"] == "frags"
     assert open_agent(run, which="best").origin["measure"] == "frags"
+
+
+def test_a_report_does_not_compare_frags_with_another_measure(tmp_path):
+    things = [(PLAYER_START, -150), (DEATHMATCH_START, -100), (DEATHMATCH_START, 100)]
+    room = write_room(tmp_path, things=things)
+    results, _ = read_results([quietly(room, settings=BRIEF | {"bots": bots}, steps=40).run for bots in (0, 1)])
+    sections = {name: [group.measure for group in groups] for name, groups in group_by_scenario(results).items()}
+    assert sections == {"room": ["return"], "room with bots": ["frags"]}
 
 
 def test_a_users_bots_are_not_replaced_by_the_recipes_curriculum():

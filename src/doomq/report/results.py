@@ -116,15 +116,21 @@ def differing_settings(runs: Sequence[Result]) -> list[str]:
 
 
 def group_by_scenario(results: Sequence[Result]) -> dict[str, list[Group]]:
-    alike = defaultdict(list)
+    alike, measures = defaultdict(list), defaultdict(set)
     for run in results:
         alike[run.kind].append(run)
-    scenarios: dict[str, list[Group]] = {run.scenario: [] for run in results}
+        measures[run.scenario].add(run.measure)
+
+    def section(run: Result) -> str:
+        """Bots change the measure, and two measures cannot share a figure or a baseline."""
+        return run.scenario + " with bots" * (run.measure == "frags" and len(measures[run.scenario]) > 1)
+
+    scenarios: dict[str, list[Group]] = {section(run): [] for run in results}
     for runs in sorted(alike.values(), key=lambda runs: _order(runs[0].settings)):
         first, name = runs[0], runs[0].settings["name"]
-        siblings = [r[0] for r in alike.values() if (r[0].scenario, r[0].settings["name"]) == (first.scenario, name)]
+        siblings = [r[0] for r in alike.values() if (section(r[0]), r[0].settings["name"]) == (section(first), name)]
         details = "".join(f", {key} {show(first.settings[key])}" for key in differing_settings(siblings))
-        groups = scenarios[first.scenario]
+        groups = scenarios[section(first)]
         # A label too long for a legend becomes a number, which the table of differences explains.
         label = name + details
         if len(details) > _LONGEST_DETAILS or label in (group.label for group in groups):
