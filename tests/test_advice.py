@@ -60,6 +60,13 @@ def test_advice_fades_away_by_aim_until():
     assert "aim_loss is 0" in planned("basic", aim_loss=0, aim_until=0.5).notes[0]
 
 
+def test_a_long_run_has_no_more_advice_than_aim_steps():
+    long, short = (planned("basic", aim_loss=1, aim_until=0.5, aim_steps=100, steps=steps) for steps in (1000, 100))
+    assert [schedule.aim_loss(long.recipe, steps) for steps in (0, 50, 100)] == pytest.approx([1, 0.5, 0])
+    assert [schedule.aim_loss(short.recipe, steps) for steps in (0, 25, 50)] == pytest.approx([1, 0.5, 0])
+    assert long.notes[0].startswith("aim_until has no effect") and short.notes[0].startswith("aim_steps has no effect")
+
+
 def test_ground_pays_for_new_squares_and_hardly_for_circling():
     def covered(places):
         derived, readings = Derived(["GROUND"]), {}

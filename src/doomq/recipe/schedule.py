@@ -39,9 +39,9 @@ def led(recipe: Recipe, steps: int) -> float:
 
 
 def aim_loss(recipe: Recipe, steps: int) -> float:
-    if recipe.aim_until == "never":
-        return recipe.aim_loss
-    return _ramp(steps / recipe.steps, 0, recipe.aim_until, recipe.aim_loss, 0)
+    ends = [] if recipe.aim_until == "never" else [recipe.aim_until]
+    ends += [recipe.aim_steps / recipe.steps] if recipe.aim_steps else []
+    return _ramp(steps / recipe.steps, 0, min(ends), recipe.aim_loss, 0) if ends else recipe.aim_loss
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:

@@ -1,5 +1,6 @@
 """The settings that other settings leave without effect."""
 
+import math
 from collections.abc import Collection, Iterator
 
 from doomq.recipe.settings import Recipe
@@ -9,6 +10,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     """A sentence for each of the `chosen` ones. `has_numbers` is whether a variable or the tic is an input."""
     r, boltzmann = recipe, recipe.exploration == "boltzmann"
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
+    advised = math.inf if r.aim_until == "never" else r.aim_until * r.steps
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
         ("convolutions", r.encoder, "the encoder is your own"),
@@ -23,7 +25,9 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("priority_exponent importance_exponent", not r.prioritized, "prioritized is false"),
         ("route_reward route_loss route_until", not r.search, "search is 0"),
         ("route_until", r.search and not r.route_loss, "route_loss is 0"),
-        ("aim_until errands", not r.aim_loss, "aim_loss is 0"),
+        ("aim_until aim_steps errands", not r.aim_loss, "aim_loss is 0"),
+        ("aim_until", r.aim_loss and 0 < r.aim_steps < advised, "aim_steps ends the advice sooner"),
+        ("aim_steps", r.aim_loss and r.aim_steps > advised, "aim_until ends the advice sooner"),
         ("temperature", not boltzmann, "exploration is epsilon"),
         ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
         ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),
