@@ -79,9 +79,8 @@ def test_a_spread_is_labelled_and_one_episode_has_none():
 @pytest.mark.parametrize("name", shipped_agents())
 def test_every_shipped_agent_clearly_beats_random_play(name):
     length = {"tics": 1200} if name in ("cig", "freedoom2") else {}
-    # The deathmatch agent's kills are within the noise of so few episodes.
-    measure, count = ("hits", 8) if name == "deathmatch" else (measure_of(name), 4)
-    ours, random = doomq.evaluate(name, episodes=count, **length), doomq.evaluate(name, episodes=9, epsilon=1, **length)
+    measure = measure_of(name)
+    ours, random = doomq.evaluate(name, episodes=4, **length), doomq.evaluate(name, episodes=9, epsilon=1, **length)
     assert ours["mean"][measure] > random["mean"][measure] + 3 * random["std"][measure] / 9**0.5
 
 
