@@ -26,9 +26,10 @@ if __name__ == "__main__":
     parser.add_argument("turning", choices=CFGS)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--steps", type=int, default=2_000_000)
+    parser.add_argument("--recipe", default="fast")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         fetch(folder := Path(scratch))
-        record(
-            f"battle-{options.turning}", trained(folder / CFGS[options.turning], options.seed, "--steps", options.steps)
-        )
+        name = f"battle-{options.turning}" + f"-{Path(options.recipe).stem}" * (options.recipe != "fast")
+        arguments = "--steps", options.steps, "--recipe", options.recipe
+        record(name, trained(folder / CFGS[options.turning], options.seed, *arguments))
