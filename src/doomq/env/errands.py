@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import vizdoom
 
+from doomq.env.derived import POSITION
 from doomq.env.labels import Spotter
 from doomq.env.walker import keep_lists
 from doomq.spec import BETTER_WEAPON, EITHER, ERRAND_BEARING, SHOULD_ADVANCE
@@ -29,7 +30,7 @@ _GUNS = {  # by slot, the best first
 }
 _HEALTH, _ARMOUR, _ROUNDS = 20, 10, 15  # their worth to a player who has none
 _LEAST_ROUNDS = 2  # the super shotgun fires two
-NEEDS = ["POSITION_X", "POSITION_Y", "ANGLE", "HEALTH", "ARMOR", "SELECTED_WEAPON"]
+NEEDS = [*POSITION, "ANGLE", "HEALTH", "ARMOR", "SELECTED_WEAPON"]
 NEEDS += [f"{name}{slot}" for name in ("WEAPON", "AMMO") for slot in _GUNS]
 
 _RETHINK = 4  # steps: the engine's list of objects is dear

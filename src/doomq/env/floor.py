@@ -11,7 +11,7 @@ import vizdoom
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-Line = tuple[float, float, float, float]
+from doomq.env.landmarks import Line
 
 _CELL, _DOT = 32, 4  # map units: the ways' grid, and the finer one on which walls are drawn
 _DOTS = _CELL // _DOT
