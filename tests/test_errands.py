@@ -86,7 +86,7 @@ def test_nobody_is_advised_to_fire_through_their_own_doll(start, tmp_path):
 
 def test_a_scenario_that_hides_its_map_gives_no_errands(start, tmp_path):
     env, _ = start(write_room(tmp_path, f"available_buttons = {{ {ROAMING} }}\ngame_args += +viz_nocheat 1"))
-    assert labels_of(env)["ERRAND_BEARING"] == EITHER
+    assert labels_of(env)["ERRAND_BEARING"] == EITHER and labels_of(env)["BETTER_WEAPON"] == 0
 
 
 def test_errands_never_reach_the_agent(start):
@@ -114,3 +114,9 @@ def test_a_run_resumes_exactly_before_and_after_its_advice_fades(stop, caplog):
     stopped = quietly("deathmatch", **options, callback=lambda row: row["steps"] > stop)
     assert outcome(doomq.resume(stopped, steps=240, report=False).run) == outcome(quietly("deathmatch", **options).run)
     assert "redrawn" not in caplog.text
+
+
+def test_a_route_leaves_the_choice_of_weapon_to_the_advice():
+    spec = planned("deathmatch").architecture.spec
+    buttons = spec.press(advised(spec, aiming, CALM | {"ROUTE_BEARING": 0, "BETTER_WEAPON": 6}))
+    assert buttons[spec.buttons.index("SELECT_WEAPON6")] == 1

@@ -70,15 +70,16 @@ def steering(effects: Effects, labels: Labels) -> Any:
 
 
 def aiming(effects: Effects, labels: Labels) -> Any:
-    """Turn to an enemy and fire at it. Run any errand, or else walk on. A route has the say over all but firing."""
+    """Turn to an enemy and fire at it. Run any errand, or else walk on. A route has the say over moving and turning."""
     walking = _missed(effects.forward.clip(min=0), labels[SHOULD_ADVANCE])
+    fighting = _missed(effects.fire, labels[SHOULD_FIRE])
     if ERRAND_BEARING in labels:
         bearing, may_turn = labels[ERRAND_BEARING], labels[ENEMY_BEARING] == EITHER
         walking = (bearing == EITHER) * walking + (bearing != EITHER) * _running(effects, bearing, may_turn)
-        walking = walking + _arming(effects, labels[BETTER_WEAPON])
+        fighting = fighting + _arming(effects, labels[BETTER_WEAPON])
     moving = _missed(effects.aim, labels[ENEMY_BEARING]) + walking
     free = labels[ROUTE_BEARING] == EITHER if ROUTE_BEARING in labels else True
-    return _missed(effects.fire, labels[SHOULD_FIRE]) + moving * free
+    return fighting + moving * free
 
 
 def _running(effects: Effects, bearing: Any, may_turn: Any) -> Any:

@@ -23,7 +23,7 @@ from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
 from doomq.parts.part import Part
-from doomq.spec import EITHER, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
+from doomq.spec import BETTER_WEAPON, EITHER, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
@@ -109,6 +109,8 @@ class Env:
             return []
         way = self._guide.advice() if self._guide else self._errands.labels if self._errands else {}
         known = {**self._readings, **self._spotter.labels, **way}
+        if self.config.runs_errands:  # this needs no map, and suits a route too
+            known[BETTER_WEAPON] = errands.better_weapon(self._readings)
         return [known.get(name, EITHER) for name in self.spec.labels]
 
     def _new_game(self) -> vizdoom.DoomGame:

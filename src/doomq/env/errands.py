@@ -10,8 +10,8 @@ import vizdoom
 
 from doomq.env.derived import POSITION
 from doomq.env.labels import Spotter
-from doomq.env.walker import keep_lists
-from doomq.spec import BETTER_WEAPON, EITHER, ERRAND_BEARING, SHOULD_ADVANCE
+from doomq.env.walker import bearing, keep_lists
+from doomq.spec import EITHER, ERRAND_BEARING, SHOULD_ADVANCE
 
 
 class _Gun(NamedTuple):
@@ -61,10 +61,10 @@ class Errands:
         self._steps += 1
         if self._steps % _RETHINK == 0:
             keep_lists(self._game, objects=True)
-        self.labels = {ERRAND_BEARING: EITHER, BETTER_WEAPON: better_weapon(readings)}
+        self.labels = {ERRAND_BEARING: EITHER}
         if len(self._way) and not (self._hunting and self._spotter.labels[SHOULD_ADVANCE] == 0):
             ahead = self._way[min(int(abs(self._way - here).argmin()) + _AHEAD, len(self._way) - 1)]
-            self.labels[ERRAND_BEARING] = math.degrees(cmath.phase((ahead - here) / facing))
+            self.labels[ERRAND_BEARING] = bearing(ahead - here, facing)
 
     def _choose(self, things: list[vizdoom.Object], worth: dict[str, float], here: complex, facing: complex) -> None:
         """The way to the thing that is worth most for its distance."""

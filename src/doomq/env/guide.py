@@ -1,6 +1,5 @@
 """Pay for progress along the way to a goal that a search has found."""
 
-import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import vizdoom
 
 from doomq.env.landmarks import Landmark
 from doomq.env.rewards import Step
-from doomq.env.walker import Position, Walker
+from doomq.env.walker import Position, Walker, bearing
 from doomq.spec import EITHER, ROUTE_BEARING, SHOULD_USE
 
 Cell = tuple[int, int, int]
@@ -67,9 +66,9 @@ class Guide:
         if not (post := self._signpost):
             return {ROUTE_BEARING: EITHER, SHOULD_USE: EITHER}
         way = complex(*(post.place if self._blocked else post.ahead)[:2]) - complex(*self.walker.position[:2])
-        bearing = math.degrees(cmath.phase(way / self.walker.facing))
         pause = self._frame_skip * 2 if post.last else DOOR_TICS
-        return {ROUTE_BEARING: bearing, SHOULD_USE: (self._blocked or post.last) and self._since_use >= pause}
+        use = (self._blocked or post.last) and self._since_use >= pause
+        return {ROUTE_BEARING: bearing(way, self.walker.facing), SHOULD_USE: use}
 
     def note(self, names: Sequence[str], buttons: Sequence[float]) -> None:
         if "USE" in names and buttons[names.index("USE")]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import vizdoom
 
+from doomq.env import walker
 from doomq.spec import EITHER, ENEMY, ENEMY_BEARING, SHOULD_ADVANCE, SHOULD_FIRE
 
 _SMALLEST = 1 / 18  # of the screen's height. A speck is hard to tell from a wall's texture, and harder to hit
@@ -62,5 +63,4 @@ class Spotter:
         meeting = away
         for _ in range(2):
             meeting = away + (place - was) / (tic - then) * (_ROCKET_DELAY + abs(meeting) / _ROCKET_SPEED)
-        turned = meeting / away
-        return math.degrees(math.atan2(turned.imag, turned.real))
+        return walker.bearing(meeting, away)

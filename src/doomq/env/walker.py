@@ -25,6 +25,11 @@ def keep_lists(game: vizdoom.DoomGame, objects: bool = False, sectors: bool = Fa
     game.send_game_command(f"viz_sectors {sectors:d}")
 
 
+def bearing(way: complex, facing: complex) -> float:
+    """Degrees to the left."""
+    return math.degrees(cmath.phase(way / facing))
+
+
 class Walker:
     def __init__(self, game: vizdoom.DoomGame, landmarks: Sequence[Landmark], passed: Sequence[int] = ()) -> None:
         self._game, self._landmarks = game, landmarks

@@ -38,10 +38,14 @@ def led(recipe: Recipe, steps: int) -> float:
     return _ramp(steps / recipe.steps, 0, recipe.route_until, 1, 0)
 
 
+def advice_ends(recipe: Recipe) -> tuple[float, float]:
+    """The shares of the run after which `aim_until` and `aim_steps` would each end the advice on aiming."""
+    until = math.inf if recipe.aim_until == "never" else recipe.aim_until
+    return until, recipe.aim_steps / recipe.steps or math.inf
+
+
 def aim_loss(recipe: Recipe, steps: int) -> float:
-    ends = [] if recipe.aim_until == "never" else [recipe.aim_until]
-    ends += [recipe.aim_steps / recipe.steps] if recipe.aim_steps else []
-    return _ramp(steps / recipe.steps, 0, min(ends), recipe.aim_loss, 0) if ends else recipe.aim_loss
+    return _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:

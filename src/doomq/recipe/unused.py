@@ -1,8 +1,8 @@
 """The settings that other settings leave without effect."""
 
-import math
 from collections.abc import Collection, Iterator
 
+from doomq.recipe.schedule import advice_ends
 from doomq.recipe.settings import Recipe
 
 
@@ -10,7 +10,7 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     """A sentence for each of the `chosen` ones. `has_numbers` is whether a variable or the tic is an input."""
     r, boltzmann = recipe, recipe.exploration == "boltzmann"
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
-    advised = math.inf if r.aim_until == "never" else r.aim_until * r.steps
+    by_share, by_steps = advice_ends(recipe)
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
         ("convolutions", r.encoder, "the encoder is your own"),
@@ -26,8 +26,8 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("route_reward route_loss route_until", not r.search, "search is 0"),
         ("route_until", r.search and not r.route_loss, "route_loss is 0"),
         ("aim_until aim_steps errands", not r.aim_loss, "aim_loss is 0"),
-        ("aim_until", r.aim_loss and 0 < r.aim_steps < advised, "aim_steps ends the advice sooner"),
-        ("aim_steps", r.aim_loss and r.aim_steps > advised, "aim_until ends the advice sooner"),
+        ("aim_until", r.aim_loss and by_steps < by_share, "aim_steps ends the advice sooner"),
+        ("aim_steps", r.aim_loss and r.aim_steps and by_share < by_steps, "aim_until ends the advice sooner"),
         ("temperature", not boltzmann, "exploration is epsilon"),
         ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
         ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),
