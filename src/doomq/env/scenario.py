@@ -10,7 +10,7 @@ import vizdoom
 
 from doomq.bundled import KINDS, bundled_scenarios, engine_folder
 from doomq.env import cfg
-from doomq.env.actions import can_walk, is_combat
+from doomq.env.actions import GROUPS, can_walk, is_combat
 from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad, open_wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
@@ -39,11 +39,13 @@ class Scenario:
     def sections(self, with_bots: bool = False) -> list[str]:
         """Those of a recipe that apply to it, from the general to the particular."""
         match, armed, walks = with_bots or self.usual_bots(self.map), "ATTACK" in self.buttons, can_walk(self.buttons)
+        chooses_weapons = not set(GROUPS["weapon"]).isdisjoint(self.buttons)
         kinds = {
             "gallery": armed and not walks,
             "unarmed": not armed,
             "maze": not armed and walks and self.rules["living_reward"] <= 0,
             "combat": is_combat(self.buttons),
+            "arsenal": is_combat(self.buttons) and chooses_weapons and not (match or self.is_level),
             "match": is_combat(self.buttons) and match,
             "level": self.is_level and not match,
         }
