@@ -14,7 +14,7 @@ _ON_TARGET, _OFF_TARGET = 3, 15  # degrees beside an enemy; a pistol's bullet ha
 _SPREAD = 10  # degrees beside the aim that a shotgun reaches
 _NEAR = 256  # map units
 _PISTOL, _ROCKET_LAUNCHER = 2, 5
-_ROCKET_SPEED, _ROCKET_DELAY, _BLAST = 20, 8, 150  # in map units and tics
+_ROCKET_SPEED, _BLAST = 20, 150  # map units a tic, and map units
 
 
 class Spotter:
@@ -37,14 +37,15 @@ class Spotter:
         bearing, fire, advance, self.aim = float(EITHER), EITHER if seen else 0, 1, 0.0
         if large := [middle for middle, label in seen.items() if label.height >= _SMALLEST * height]:
             target = seen[middle := min(large, key=lambda middle: abs(2 * middle - width))]
-            bearing, too_close, weapon = bearing_of(middle), False, readings["SELECTED_WEAPON"]
+            bearing, hold, weapon = bearing_of(middle), False, readings["SELECTED_WEAPON"]
             place = complex(target.object_position_x, target.object_position_y)
             away = place - complex(readings["POSITION_X"], readings["POSITION_Y"])
             advance = 0 if abs(away) < _NEAR and target.object_category == "Monster" else EITHER
             if weapon == _ROCKET_LAUNCHER:
-                bearing, too_close = bearing + self._lead(target, place, away, tic), abs(away) < _BLAST
+                lead = self._lead(target.object_id, place, away, tic) if target.object_category == "Monster" else 0
+                bearing, hold = bearing + (lead or 0), lead is None or abs(away) < _BLAST
             miss = abs(bearing) - (bearing_of(target.x) - bearing_of(middle))
-            fire = 0 if too_close or miss > _OFF_TARGET else 1 if miss < _ON_TARGET * (weapon != _PISTOL) else EITHER
+            fire = 0 if hold or miss > _OFF_TARGET else 1 if miss < _ON_TARGET * (weapon != _PISTOL) else EITHER
             self.aim = 1 - math.sqrt(min(1, abs(bearing) / 45))
         dolls = [own for own in state.labels or () if own.object_category == "Player" and "Player" not in self.kinds]
         if any(bearing_of(own.x + own.width) - _SPREAD < 0 < bearing_of(own.x) + _SPREAD for own in dolls):
@@ -53,14 +54,17 @@ class Spotter:
         self.labels = {name: float(column in columns) for column, name in enumerate(ENEMY)}
         self.labels |= {ENEMY_BEARING: bearing, SHOULD_FIRE: fire, SHOULD_ADVANCE: advance}
 
-    def _lead(self, target: vizdoom.Label, place: complex, away: complex, tic: int) -> float:
-        """The degrees by which a rocket must go ahead of a monster. Bots dodge, so there is no telling for them."""
-        track = self._tracks[target.object_id]
+    def _lead(self, monster: int, place: complex, away: complex, tic: int) -> float | None:
+        """The degrees by which a rocket must go ahead of it, once it has been seen twice. Bots dodge, so they get none.
+
+        The launcher's delay adds nothing: the player goes on turning until the rocket leaves.
+        """
+        track = self._tracks[monster]
         track.append((tic, place))
         then, was = track[0]
-        if then == tic or target.object_category != "Monster" or not away:
-            return 0
+        if then == tic or not away:
+            return None
         meeting = away
         for _ in range(2):
-            meeting = away + (place - was) / (tic - then) * (_ROCKET_DELAY + abs(meeting) / _ROCKET_SPEED)
+            meeting = away + (place - was) / (tic - then) * abs(meeting) / _ROCKET_SPEED
         return walker.bearing(meeting, away)
