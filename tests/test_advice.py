@@ -42,6 +42,14 @@ def test_following_the_advice_hits_a_monster_that_stands_and_leads_one_that_move
     assert made >= kills
 
 
+def test_a_rocket_waits_for_a_second_look_and_then_leads_by_its_flight(start):
+    env, _ = start("predict_position")
+    assert env.labels()[env.spec.labels.index("SHOULD_FIRE")] == 0
+    assert env._spotter._lead(-1, 1000 - 30j, 1000 - 30j, tic=0) is None
+    # At half the rocket's speed, and at right angles, the lead is the arcsine of a half.
+    assert env._spotter._lead(-1, 1000, 1000, tic=3) == pytest.approx(30, abs=1)
+
+
 def test_the_advice_is_learnt_and_a_player_who_cannot_attack_gets_none():
     settings = SMALL | {"aim_loss": 1, "ratio": "1:2", "learning_rate": 0.003, "picture": "80x8"}
     rows = RunFolder(quietly("basic", settings=settings, steps=800).run).read_metrics()
