@@ -52,8 +52,8 @@ def test_the_settings_for_combat_follow_from_the_buttons_and_not_the_name(tmp_pa
 
 
 def test_a_choice_of_weapons_keeps_the_advice_on_against_monsters_and_changes_no_match_or_level(tmp_path):
-    armed = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
-    assert planned(armed).recipe.aim_until == "never"
+    guns = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
+    assert planned(guns).recipe.aim_until == "never"
     assert planned("deathmatch", bots=2).recipe.aim_until == 0.7
     assert "arsenal" not in planned("freedoom2").scenario.sections()
 

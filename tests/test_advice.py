@@ -19,7 +19,7 @@ from doomq.store.folder import RunFolder
         ("basic", aiming, {"ENEMY_BEARING": -20, "SHOULD_FIRE": EITHER}, {"MOVE_RIGHT": 1}),
         ("freedoom2", aiming, {"ENEMY_BEARING": 30, "SHOULD_FIRE": 0, "ROUTE_BEARING": 0}, {}),
         ("freedoom2", steering, {"ROUTE_BEARING": 3, "SHOULD_USE": 1}, {"MOVE_FORWARD": 1, "SPEED": 1, "USE": 1}),
-        ("my_way_home", steering, {"ROUTE_BEARING": -150, "SHOULD_USE": 0}, {"TURN_RIGHT": 1}),
+        ("my_way_home", steering, {"ROUTE_BEARING": -150, "SHOULD_USE": 0}, {"TURN_RIGHT": 1, "MOVE_RIGHT": 1}),
         ("freedoom2", steering, {"ROUTE_BEARING": EITHER, "SHOULD_USE": EITHER}, {}),
     ],
 )
