@@ -25,11 +25,14 @@ def device_name_of(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
 
 
-def send(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+def staged(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Ready to be copied to the device. A copy from ordinary memory may wait for a GPU's queue."""
     tensor = torch.as_tensor(array)
-    if tensor.is_cpu and device.type == "cuda":
-        tensor = tensor.pin_memory()  # a copy from ordinary memory may wait for the GPU's queue
-    return tensor.to(device, non_blocking=True)
+    return tensor.pin_memory() if tensor.is_cpu and device.type == "cuda" else tensor
+
+
+def send(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    return staged(array, device).to(device, non_blocking=True)
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from doomq.network.device import products_in_tf32, send
+from doomq.network.device import products_in_tf32, send, staged
 
 Result = TypeVar("Result")
 Arrays = Mapping[str, np.ndarray | Tensor]
@@ -39,8 +39,9 @@ class Graph(Generic[Result]):
             return self._function(tensors, self._generator.manual_seed(seed))
         if not self._inputs:
             self._record(arrays)
-        for name, array in arrays.items():
-            self._inputs[name].copy_(send(array, self._device))
+        for name, recorded in self._inputs.items():
+            if recorded.numel():
+                recorded.copy_(staged(arrays[name], self._device), non_blocking=True)
         self._generator.manual_seed(seed)
         self._graph.replay()
         return self._result

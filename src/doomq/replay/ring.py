@@ -68,16 +68,21 @@ class Replay:
         self._priorities = Priorities(math.prod(shape)) if config.prioritized else None
         self._top_mass = 1.0
 
-    def add(self, env: int, steps: Steps) -> None:
-        head = self._heads[env]
-        positions = head + np.arange(len(steps.records))
-        self.frames[env, positions % self._length] = steps.frames
-        self.records[env, positions % self._length] = steps.records
-        self._journal[env, positions % self._journal.shape[1]] = steps.records["action"]
-        self._heads[env] += len(positions)
-        if self._priorities:
+    def add(self, steps: Mapping[int, Steps]) -> None:
+        """Keyed by environment. They come together, so that their frames make one trip to a GPU."""
+        counts = {env: len(own.records) for env, own in steps.items()}
+        envs = np.repeat(list(counts), list(counts.values()))
+        positions = np.concatenate([self._heads[env] + np.arange(count) for env, count in counts.items()])
+        records = np.concatenate([own.records for own in steps.values()], dtype=self.records.dtype)
+        self.frames[envs, positions % self._length] = np.concatenate([own.frames for own in steps.values()])
+        self.records[envs, positions % self._length] = records
+        self._journal[envs, positions % self._journal.shape[1]] = records["action"]
+        for env, count in counts.items():
+            self._heads[env] += count
+            if not self._priorities:
+                continue
             # New steps get the top priority once their next frame is in; steps whose history is going get none.
-            changed = np.arange(head - 1, self._heads[env] + self._lead)
+            changed = np.arange(self._heads[env] - count - 1, self._heads[env] + self._lead)
             changed = np.where(changed < self._heads[env], changed, changed - self._length)
             mass = self._top_mass * self._can_anchor(np.array(env), changed)
             self._priorities.set(env * self._length + changed % self._length, mass)
@@ -113,12 +118,12 @@ class Replay:
             counted = counted & (ends - positions[trained] <= records["index"][-2])
         continues = (records["acted"] & ~first)[config.burn_in + 1 :]
         continues[-1] = False
-        state = records["state"][0] if config.stored_state else np.zeros((len(ends), 2 * config.memory))
+        state = records["state"][0] if config.stored_state else np.zeros((len(ends), 2 * config.memory), "f4")
         return Batch(
             frames=self.frames[stacked],
             inputs=self.records["inputs"][stacked].reshape(*positions.shape, -1),
             first=first,
-            state=state.astype(np.float32),
+            state=state.astype(np.float32, copy=False),
             actions=records["action"][trained].astype(np.int64),
             rewards=records["reward"][trained].copy(),
             terminal=records["terminal"][trained].copy(),

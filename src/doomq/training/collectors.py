@@ -1,7 +1,8 @@
 """The workers that collect, as the trainer sees them: sent out for a chunk, and acted for if the network is heavy."""
 
 import itertools
-from collections.abc import Sequence
+import select
+from collections.abc import Iterator, Sequence
 
 from doomq import seeds
 from doomq.network.model import Network, export
@@ -12,6 +13,7 @@ from doomq.workers.pool import Pool, Worker
 
 # A lighter network takes a worker less time than the trip to the GPU.
 _WORTH_THE_TRIP = 3_000_000  # multiplications
+_DONE = object()
 
 
 def acts_on_device(network: Network) -> bool:
@@ -35,19 +37,28 @@ class Collectors:
             worker.ask(collect, weights, assignments[own], chunk)
         if self._policy:
             self._policy.catch_up()
-            self._answer_a_turn()  # so that the engines have work while the updates are queued
         else:  # taking turns on one core, each would keep emptying the other's caches
             self._heard = {worker: worker.answer() for worker in self._beside_learner}
 
-    def wait(self) -> list[Rollout]:
+    def wait(self, meanwhile: Iterator[object]) -> list[Rollout]:
+        """`meanwhile` goes on a step whenever no worker has anything to say, and is run to its end."""
+        self._hear_all(meanwhile)
         while self._answer_a_turn():
+            self._hear_all(meanwhile)
+        for _ in meanwhile:
             pass
         rollouts = [self._heard[worker] for worker in self._envs]
         return [rollout for own in rollouts if isinstance(own, list) for rollout in own]
 
+    def _hear_all(self, meanwhile: Iterator[object]) -> None:
+        while silent := [worker for worker in self._envs if worker not in self._heard]:
+            ready = select.select(silent, [], [], 0)[0]
+            if not ready and next(meanwhile, _DONE) is _DONE:
+                ready = select.select(silent, [], [])[0]
+            self._heard |= {worker: worker.answer() for worker in ready}
+
     def _answer_a_turn(self) -> bool:
-        """Hear from every worker, and act for those that ask. False once none does."""
-        self._heard |= {worker: worker.answer() for worker in self._envs if worker not in self._heard}
+        """Act for the workers that have asked. False if none has."""
         questions = {worker: heard for worker, heard in self._heard.items() if isinstance(heard, Question)}
         if not (self._policy and questions):
             return False

@@ -172,6 +172,7 @@ class Session:
     def _log_progress(self, before: int) -> None:
         recipe, tally = self._recipe, self._trainer.tally
         if tally.steps * PROGRESS_ROWS // recipe.steps > before * PROGRESS_ROWS // recipe.steps:
+            self._trainer.read_losses()
             schedules = {"epsilon": schedule.epsilon(recipe, before), "rate": schedule.learning_rate(recipe, before)}
             further = {"losses": dict(tally.losses)} if tally.losses else {}
             self._log({"kind": "progress", **self._clocks(), "loss": tally.loss, **further, **schedules})

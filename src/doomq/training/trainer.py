@@ -5,7 +5,7 @@ import math
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -33,6 +33,7 @@ from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
 LOSS_SMOOTHING = 0.99
+UNREAD_LOSSES = 200  # at most
 PATIENCE = 3000  # steps before a run that cannot learn says so
 
 
@@ -64,6 +65,7 @@ class Trainer:
         self._collectors = Collectors(pool, shares, network)
         self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
         self.tally = Tally(unpaid=True)
+        self._unread: list[torch.Tensor] = []  # losses
         self.time_spent: dict[str, float] = defaultdict(float)
         self._env_states = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
@@ -79,24 +81,33 @@ class Trainer:
         epoch_end = schedule.epoch_end(recipe, schedule.epoch_at(recipe, tally.steps) + 1)
         count = min(recipe.players * recipe.chunk, epoch_end - tally.steps)
         self._send_workers_out(count)
-        losses = self._learn()
-        rollouts = self._wait_for_workers()
-        for env, rollout in enumerate(rollouts):
-            self._env_states[env] = rollout.state
-            if len(rollout.steps.records):
-                self.replay.add(env, rollout.steps)
+        rollouts = self._learn_while_they_play()
+        self._env_states = [rollout.state for rollout in rollouts]
+        self.replay.add({env: rollout.steps for env, rollout in enumerate(rollouts) if len(rollout.steps.records)})
         tally.steps += count
         if schedule.cycle(recipe, tally.steps) > schedule.cycle(recipe, tally.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
         self._follow_returns()
         self._follow_pay(rollouts)
         if tally.steps == epoch_end:
-            losses += self._learn()
+            for _ in self._updates():
+                pass
             if recipe.target == "epoch":
                 self.learner.move_target()
-        self._follow_losses(losses)
+        if tally.steps == epoch_end or len(self._unread) >= UNREAD_LOSSES:
+            self.read_losses()
         tally.seconds += time.perf_counter() - started
         return [episode for rollout in rollouts for episode in rollout.episodes]
+
+    def read_losses(self) -> None:
+        """Bring the tally's up to date. That waits for a GPU and leaves it idle, so not every round does it."""
+        tally, losses, self._unread = self.tally, self._unread, []
+        for own, *further in torch.stack(losses).tolist() if losses else []:
+            tally.loss = _smoothed(tally.loss, own)
+            for name, loss in zip(self.learner.further_losses, further, strict=True):
+                tally.losses[name] = _smoothed(tally.losses.get(name), loss)
+        if not math.isfinite(tally.loss or 0.0):
+            raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
 
     def learn_to_steer(self) -> None:
         """Once there is a route."""
@@ -109,6 +120,7 @@ class Trainer:
         return as_ensemble(export(self.learner.network), self._snapshots)
 
     def export(self) -> Checkpoint:
+        self.read_losses()
         groups = len(self.learner.network.architecture.spec.groups)
         players = {f"{n}.memory": s.memory for n, s in enumerate(self._env_states)}
         players |= {
@@ -163,18 +175,18 @@ class Trainer:
         led, advised = self._steers * schedule.led(recipe, steps), bool(self._aims and schedule.aim_loss(recipe, steps))
         self._collectors.send_out(assignments, Chunk(self._collector, self._seed, steps, epsilon, stage, led, advised))
 
-    def _wait_for_workers(self) -> list[Rollout]:
-        started = time.perf_counter()
-        rollouts = self._collectors.wait()
-        self.time_spent["waiting"] += time.perf_counter() - started
+    def _learn_while_they_play(self) -> list[Rollout]:
+        started, learnt = time.perf_counter(), self.time_spent["learning"]
+        rollouts = self._collectors.wait(self._updates())
+        self.time_spent["waiting"] += time.perf_counter() - started - (self.time_spent["learning"] - learnt)
         return rollouts
 
-    def _learn(self) -> list[torch.Tensor]:
-        """The losses are left unread, since a GPU may still be working on them."""
+    def _updates(self) -> Iterator[None]:
+        """Those that are due, with a pause after each."""
         recipe, tally, learner = self.recipe, self.tally, self.learner
         due = schedule.updates_due(recipe, tally.steps)
         if learner.updates >= due:
-            return []
+            return
         if not self.replay.can_sample():
             if (
                 not recipe.padding
@@ -182,29 +194,19 @@ class Trainer:
                 and tally.steps >= min(recipe.steps, PATIENCE + recipe.learning_starts)
             ):
                 raise RunError("no episode has been as long as burn_in and sequence together; set padding=true")
-            return []
-        started = time.perf_counter()
+            return
         rate, exponent = schedule.learning_rate(recipe, tally.steps), schedule.importance_exponent(recipe, tally.steps)
         self._aiming.weight.fill_(schedule.aim_loss(recipe, tally.steps))
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
-        losses = []
         while learner.updates < due:
+            started = time.perf_counter()
             batch = self.replay.sample(rng, exponent)
             result = learner.update(batch, rate, int(rng.integers(2**63)))
-            losses.append(result.losses)
+            self._unread.append(result.losses)
             if recipe.prioritized:
                 self.replay.set_priorities(batch.anchors, result.errors.nan_to_num(0, 0).cpu().numpy())
-        self.time_spent["learning"] += time.perf_counter() - started
-        return losses
-
-    def _follow_losses(self, losses: list[torch.Tensor]) -> None:
-        tally = self.tally
-        for own, *further in torch.stack(losses).tolist() if losses else []:
-            tally.loss = _smoothed(tally.loss, own)
-            for name, loss in zip(self.learner.further_losses, further, strict=True):
-                tally.losses[name] = _smoothed(tally.losses.get(name), loss)
-        if not math.isfinite(tally.loss or 0.0):
-            raise RunError(f"the loss is no longer finite at step {tally.steps:,}; try a lower learning_rate")
+            self.time_spent["learning"] += time.perf_counter() - started
+            yield
 
     def _follow_pay(self, rollouts: list[Rollout]) -> None:
         tally = self.tally

@@ -24,9 +24,10 @@ class Channel:
             return small
 
         pickled = pickle.dumps(message, 5, buffer_callback=goes_inside)
-        parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
-        self.socket.sendall(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
-        for part in parts:
+        apart = [buffer.raw() for buffer in buffers]
+        sizes = struct.pack(f"<{len(apart) + 2}Q", len(apart) + 1, len(pickled), *map(len, apart))
+        self.socket.sendall(sizes + pickled)  # in one piece, so that the other end wakes once
+        for part in apart:
             self.socket.sendall(part)
 
     def receive(self) -> Any:
