@@ -117,3 +117,12 @@ def test_more_cores_mean_more_workers_for_the_same_players():
     blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8})
     shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]
     assert shares == [[8], [8], [3, 3, 2], [1] * 8]
+
+
+def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not():
+    def players(**settings):
+        return plan_run(load_scenario("defend_the_center"), "c51m", settings).recipe.players
+
+    assert [players(), players(replay=570), players(replay=569), players(replay=152)] == [30, 30, 8, 8]
+    with pytest.raises(InputError, match="replay needs 570 steps"):
+        players(replay=569, players=30)

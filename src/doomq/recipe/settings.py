@@ -237,6 +237,10 @@ class Recipe(BaseModel):
     def scaled(self) -> bool:
         return self.steps < self.full_steps
 
+    @property
+    def least_replay_per_player(self) -> int:
+        return self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk
+
     @field_validator("*", mode="before")
     @classmethod
     def _plain(cls, value: Any) -> Any:
@@ -244,7 +248,7 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_nonsense(self) -> Self:
-        least_replay = self.players * (self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk)
+        least_replay = self.players * self.least_replay_per_player
         for wrong, why in [
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
             (

@@ -65,6 +65,10 @@ def plan_run(
         merged["curriculum"] = []
     if {"buttons", "extra_buttons"} & set(chosen) and "left_alone" not in chosen:
         merged["left_alone"] = []
+    if "players" not in chosen and merged.get("players", 0) > Recipe.model_fields["players"].default:
+        alone = validate(merged | {"players": 1}, origins)
+        if alone.replay < merged["players"] * alone.least_replay_per_player:
+            del merged["players"]
     resolved = validate(merged, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
