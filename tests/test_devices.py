@@ -15,6 +15,7 @@ from doomq.network.model import export
 from doomq.policy.batched import BatchedPolicy
 from doomq.policy.fast import Policy
 from doomq.replay.frames import DeviceFrames
+from doomq.store.folder import RunFolder
 from doomq.training.plan import CorePlan
 from doomq.training.trainer import Trainer
 from doomq.workers.pool import Worker
@@ -113,25 +114,25 @@ def some_input(players, seed):
 @on_each_device
 def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_up_with(device):
     recipe = toy_recipe(**AGENTS["fast"], memory=8, players=4)
-    learner, questions = toy_learner(recipe, device), {0: some_input(1, 0), 2: some_input(2, 1)}
-    policy = BatchedPolicy(learner.network, 4)
+    learner, seen = toy_learner(recipe, device), some_input(4, 0)
+    policy = BatchedPolicy(learner.network)
     for _ in range(2):
         learner.update(some_batch(recipe), 0.1, 0)
         policy.catch_up()
         worker = Policy(learner.network.architecture).load(export(learner.network))
         learner.update(some_batch(recipe), 0.1, 0)
-        answers = policy(questions, 0)
-        for row, question in questions.items():
-            assert np.hstack(answers[row]) == pytest.approx(np.hstack(worker(question)), abs=1e-4)
+        assert np.hstack(policy(seen, 0)) == pytest.approx(np.hstack(worker(seen)), abs=1e-4)
 
 
 @on_each_device
 @pytest.mark.parametrize("agent", ["c51m", "rainbow"])
 def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
-    policy = BatchedPolicy(toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network, 4)
-    alone = {2: some_input(2, 1)}
-    asked = [(alone, 1), ({0: some_input(2, 0)} | alone, 1), (alone, 2)]
-    first, in_company, other = (np.hstack(policy(questions, seed)[2]).tolist() for questions, seed in asked)
+    policy = BatchedPolicy(toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network)
+    one, another = (
+        PolicyInput(*map(np.concatenate, zip(some_input(2, n), some_input(2, 2), strict=True))) for n in (0, 1)
+    )
+    asked = [(one, 1), (another, 1), (one, 2)]
+    first, in_company, other = (np.hstack(policy(seen, seed))[2:].tolist() for seen, seed in asked)
     assert first == in_company != other
 
 
@@ -148,7 +149,7 @@ def kill_workers_when_told(monkeypatch, chosen):
     tell, count = Worker.tell, itertools.count()
 
     def kill_and_tell(worker, message):
-        if isinstance(message[0], np.ndarray) and chosen(next(count)):
+        if message is None and chosen(next(count)):
             worker._process.kill()
         tell(worker, message)
 
@@ -174,3 +175,13 @@ def test_a_worker_that_always_dies_in_mid_chunk_ends_the_run(acting_on_the_devic
     kill_workers_when_told(monkeypatch, lambda count: count > 0)
     with pytest.raises(doomq.RunError, match="died 3 times over the same job"):
         train_small("run", "cpu")
+
+
+def test_a_run_that_acts_on_the_device_plays_as_one_whose_workers_act(acting_on_the_device, monkeypatch):
+    def episodes(out):
+        rows = RunFolder(train_small(out, "cpu", epsilon_until=0, epsilon_end=0.3)).read_metrics()
+        return [row for row in rows if row["kind"] == "episode"]
+
+    batched = episodes("batched")
+    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network: False)
+    assert episodes("apart") == batched != []

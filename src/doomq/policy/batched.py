@@ -15,8 +15,7 @@ from doomq.network.stochastic import StochasticMode
 class BatchedPolicy:
     """It acts with a copy of the weights, on a stream of its own, so it neither sees the updates nor waits for them."""
 
-    def __init__(self, network: Network, envs: int) -> None:
-        self._envs = envs
+    def __init__(self, network: Network) -> None:
         device = network.support.device
         self._network = copy.deepcopy(network).requires_grad_(False).eval()
         self._copies, self._originals = (list(n.state_dict().values()) for n in (self._network, network))
@@ -28,22 +27,12 @@ class BatchedPolicy:
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream())
 
-    def __call__(self, questions: dict[int, PolicyInput], seed: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """Action values and the next memory for each question, which is keyed by its first row in the batch.
-
-        The batch always has a row for every environment, so an answer cannot depend on who else asked.
-        """
-        rows = {start: slice(start, start + len(seen.frames)) for start, seen in questions.items()}
-        batch = PolicyInput(
-            *(np.zeros((self._envs, *part.shape[1:]), part.dtype) for part in questions[min(questions)])
-        )
-        for start, seen in questions.items():
-            for whole, part in zip(batch, seen, strict=True):
-                whole[rows[start]] = part
+    def __call__(self, seen: PolicyInput, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Action values and the next memory. The rows are always as many, so that no row can change another's."""
         with torch.cuda.stream(self._stream):
-            answers = self._graph(batch._asdict(), seed).cpu().numpy()
-        values, memory = np.hsplit(answers, [sum(self._network.architecture.spec.sizes)])
-        return {start: (values[own].copy(), memory[own].copy()) for start, own in rows.items()}
+            answers = self._graph(seen._asdict(), seed).cpu().numpy()
+        choices = sum(self._network.architecture.spec.sizes)
+        return answers[:, :choices], answers[:, choices:]
 
     def _decide(self, seen: dict[str, Tensor], generator: torch.Generator) -> Tensor:
         frames, mode = seen["frames"][None], StochasticMode(generator, dropout=True, noise=True)

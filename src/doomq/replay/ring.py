@@ -107,7 +107,9 @@ class Replay:
         config = self._config
         envs, ends = anchors
         positions = ends + np.arange(1 - config.burn_in - config.sequence, 2)[:, None]
-        records = self.records[envs, positions % self._length]
+        # Moving each record as one item is several times faster than moving its fields.
+        items = self.records.view(f"V{config.record.itemsize}")
+        records = items[envs, positions % self._length].view(config.record)
         first = records["index"] == 0
         back = np.minimum(np.arange(config.frame_stack)[::-1], records["index"][..., None])
         stacked = (envs[:, None], (positions[..., None] - back) % self._length)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from doomq import seeds
 from doomq.network.model import Network, export
 from doomq.policy.batched import BatchedPolicy
+from doomq.workers.board import Board
 from doomq.workers.collector import collect
 from doomq.workers.messages import Assignment, Chunk, Question, Rollout
 from doomq.workers.pool import Pool, Worker
@@ -26,7 +27,9 @@ class Collectors:
         self._network, self._beside_learner = network, pool.beside_learner
         bounds = itertools.pairwise(itertools.accumulate(shares, initial=0))
         self._envs = {worker: slice(*own) for worker, own in zip(pool.collectors, bounds, strict=True)}
-        self._policy = BatchedPolicy(network, sum(shares)) if acts_on_device(network) else None
+        self._policy = BatchedPolicy(network) if acts_on_device(network) else None
+        if self._policy:
+            self._board = Board(pool.board_file.fileno(), network.architecture, pool.envs)
         self._heard: dict[Worker, Question | list[Rollout]] = {}
 
     def send_out(self, assignments: Sequence[Assignment], chunk: Chunk) -> None:
@@ -64,10 +67,11 @@ class Collectors:
             return False
         # A replaced worker starts its chunk again, and the others wait until it has caught up.
         turn = min(question.turn for question in questions.values())
-        asking = {self._envs[worker].start: worker for worker in questions if questions[worker].turn == turn}
+        asking = [worker for worker in questions if questions[worker].turn == turn]
         seed = seeds.derive(self._chunk.seed, seeds.Stream.SHARED_ACTING, self._chunk.steps_done, turn)
-        answers = self._policy({row: questions[worker].seen for row, worker in asking.items()}, seed)
-        for row, worker in asking.items():
-            worker.tell(answers[row])
+        rows = [row for worker in asking for row in questions[worker].rows]
+        self._board.answer(rows, *self._policy(self._board.seen, seed))
+        for worker in asking:
+            worker.tell(None)
             del self._heard[worker]
         return True

@@ -29,7 +29,7 @@ class _Recorder:
     def __init__(self, env: Env, architecture: Architecture, assignment: Assignment, chunk: Chunk) -> None:
         self.env, self.steps_left, self.memory = env, assignment.steps, assignment.state.memory
         self._architecture, self._chunk = architecture, chunk
-        self._number, self._episode = assignment.env, assignment.state.episode
+        self.number, self._episode = assignment.env, assignment.state.episode
         self._stage = assignment.state.stage
         self._frames: list[np.ndarray] = []
         self._rows: list[tuple] = []
@@ -73,7 +73,7 @@ class _Recorder:
 
     def _seed(self) -> int:
         return seeds.training_episode(
-            self._chunk.seed, self._number, self._episode, self._stage, len(self.env.config.stages)
+            self._chunk.seed, self.number, self._episode, self._stage, len(self.env.config.stages)
         )
 
     def _next_episode(self) -> None:
@@ -124,7 +124,10 @@ def collect(
         memory = np.array([recorder.memory for recorder in playing])
         seen = policy_input(architecture, [recorder.env.observer for recorder in playing], memory)
         mode = StochasticMode([recorder.rng for recorder in playing], dropout=True, noise=True)
-        values, memory = policy(seen, mode) if policy else workspace.ask_trainer(Question(turn, seen))
+        if policy:
+            values, memory = policy(seen, mode)
+        else:
+            values, memory = workspace.ask_trainer(Question(turn, [recorder.number for recorder in playing]), seen)
         if led := [row for row, recorder in enumerate(playing) if recorder.led]:
             labels = dict(
                 zip(spec.labels, np.array([playing[row].env.labels() for row in led]).T[..., None], strict=True)

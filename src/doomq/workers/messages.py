@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doomq.experience import EnvState, Episode, PolicyInput, Steps
+from doomq.experience import EnvState, Episode, Steps
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Rollout(NamedTuple):
 
 
 class Question(NamedTuple):
-    """From a worker that has no weights: what are the action values, and the next memory?"""
+    """From a worker that has no weights: what are the action values and the next memory, for what is on the board?"""
 
     turn: int  # within the chunk
-    seen: PolicyInput
+    rows: list[int]
 
 
 class Note(NamedTuple):

@@ -34,13 +34,10 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Worker:
-    def __init__(
-        self, game: tuple[EnvConfig, Architecture], envs: int, core: int, start_cores: Sequence[int], warned: set[str]
-    ) -> None:
-        self.game, self._place, self._start_cores = game, (envs, core), start_cores
+    def __init__(self, pool: "Pool", envs: int, core: int) -> None:
+        self._pool, self._place = pool, (envs, core)
         self._weights: tuple | None = None
         self._deaths = 0  # over the current job
-        self._warned = warned
         self._start()
 
     def fileno(self) -> int:
@@ -67,8 +64,8 @@ class Worker:
             except ConnectionError:
                 self._deaths += 1
                 continue
-            for warning in (warning for warning in warnings if warning not in self._warned):
-                self._warned.add(warning)
+            for warning in (warning for warning in warnings if warning not in self._pool.warned):
+                self._pool.warned.add(warning)
                 log.warning("%s", warning)
             if isinstance(result, RunError):
                 raise result
@@ -100,19 +97,20 @@ class Worker:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
-        with theirs, pinned(self._start_cores):
+        shared = theirs.fileno(), self._pool.board_file.fileno()
+        with theirs, pinned(self._pool.cores):
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "doomq.workers.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "doomq.workers.worker", *map(str, shared)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
                 cwd=self._scratch,
                 env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
-                pass_fds=[theirs.fileno()],
+                pass_fds=shared,
                 start_new_session=True,
             )
         self._channel = Channel(ours)
-        self.tell((*self.game, *self._place))
+        self.tell((*self._pool.game, *self._place, self._pool.envs))
 
     def _replace(self) -> None:
         log.warning("a worker process died; starting another")
@@ -130,12 +128,12 @@ class Pool:
     def __init__(
         self, env: EnvConfig, architecture: Architecture, cores: Sequence[int], shares: Sequence[int] = ()
     ) -> None:
-        self._game, self._cores = (env, architecture), cores
-        self._warned: set[str] = set()
+        self.game, self.cores, self.envs = (env, architecture), cores, sum(shares)
+        self.warned: set[str] = set()
+        self.board_file = tempfile.TemporaryFile()  # noqa: SIM115
         self._idle_cores = list(cores[: len(cores) - len(shares)])
         self.collectors = [
-            Worker(self._game, envs, core, cores, self._warned)
-            for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
+            Worker(self, envs, core) for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
         ]
         self._workers = list(self.collectors)
         self.beside_learner = [] if self._idle_cores else self.collectors[:1]  # which has the first core
@@ -149,12 +147,11 @@ class Pool:
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+        self.board_file.close()
 
     def follow(self, routes: Mapping[str, Route]) -> None:
         """Have training episodes pay for progress along these, in later workers too."""
-        self._game = replace(self._game[0], routes=routes), self._game[1]
-        for worker in self._workers:
-            worker.game = self._game
+        self.game = replace(self.game[0], routes=routes), self.game[1]
         self.ask_all(self._workers, follow, routes)
 
     def map(
@@ -168,7 +165,7 @@ class Pool:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.
         while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
-            self._workers.append(Worker(self._game, 0, self._idle_cores.pop(), self._cores, self._warned))
+            self._workers.append(Worker(self, 0, self._idle_cores.pop()))
         if weights is not None:
             self.ask_all(self._workers, load, weights)
         waiting = list(enumerate(requests))[::-1]

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+
+import numpy as np
 
 from doomq.advice import Effects, effects_of
 from doomq.env.config import EnvConfig
 from doomq.env.env import Env
 from doomq.env.guide import Route
 from doomq.env.scout import Scout
-from doomq.experience import Weights
+from doomq.experience import PolicyInput, Weights
 from doomq.network.architecture import Architecture
 from doomq.policy.fast import Policy
 from doomq.workers.messages import Note, Question
@@ -21,7 +22,7 @@ class Workspace:
     config: EnvConfig
     architecture: Architecture
     envs: list[Env]  # for training
-    ask_trainer: Callable[[Question], Any]
+    ask_trainer: Callable[[Question, PolicyInput], tuple[np.ndarray, np.ndarray]]
     tell: Callable[[Note], None] = lambda _: None
     _scouting: tuple[str, Scout] | None = None  # one map at a time
 
