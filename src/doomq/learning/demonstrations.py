@@ -18,7 +18,7 @@ _TEMPERATURE = 0.01  # of the support's width, so that the reward's scale does n
 
 class Demonstration(nn.Module):
     effects: Tensor
-    weight: Tensor  # a GPU's recorded graph would not see a number change
+    weight: Tensor  # a recorded update would not see a number change
 
     def __init__(self, advice: Callable[[Effects, Labels], Tensor], effects: Effects, weight: float) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Demonstration(nn.Module):
         self.register_buffer("effects", torch.from_numpy(np.stack(effects)))
 
     def forward(self, batch: Minibatch, _: Tensor) -> Tensor:
-        if self.weight.is_cpu and not self.weight:
+        if self.weight.is_cpu and self.weight == 0:
             return self.weight.clone()
         faults = self._advice(Effects(*self.effects), {name: own[..., None] for name, own in batch.labels.items()})
         support, sizes = batch.network.support, batch.network.architecture.spec.sizes

@@ -1,5 +1,6 @@
 """One update: a batch in, the sum of the losses, a gradient step out."""
 
+import contextlib
 import copy
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -40,14 +41,16 @@ class Learner:
             self._losses += [spotting, navigation]
             self.further_losses += ["spotting", "navigation"]
         encoder = network.architecture.encoder
-        self._parts = [*([encoder.part] if encoder else []), *config.losses]
+        self._parts = [*([encoder.part] if encoder else []), *(part for part in config.losses if not part.is_ours)]
         self.bf16 = uses_bf16("fp32" if encoder and config.precision == "auto" else config.precision, device)
         self.updates = 0
         named = [*network.named_parameters(), *self._further.named_parameters("losses")]
         parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
         self._parameters, self._tied = list(parameters.values()), len(list(network.parameters()))
         self._optimizer = Optimizer(config.optimizer, parameters)
-        self._graph = Graph(self._differentiate, device, tf32=self.bf16, recorded=not self._parts)
+        self._graph = Graph(
+            self._differentiate, device, tf32=self.bf16, recorded=network.can_be_recorded and not self._parts
+        )
 
     def add_loss(self, name: str, loss: nn.Module) -> None:
         """One without weights of its own, before this learner's first update."""
@@ -68,14 +71,14 @@ class Learner:
             self.move_target(config.target_rate)
         elif config.target == "periodic" and self.updates % config.target_period == 0:
             self.move_target()
-        return result._replace(losses=result.losses.clone())
+        return result
 
     def differentiate(self, batch: Batch, seed: int) -> UpdateResult:
-        """On a GPU, the next call overwrites its result."""
-        if not self._parts:
-            return self._graph(batch._asdict(), seed)
-        with seeded(seed // 2):  # a user's layers draw from torch's global generator
-            return self._graph(batch._asdict(), seed)
+        """The next call may overwrite its errors and gradients."""
+        # A user's layers draw from torch's global generator.
+        with seeded(seed // 2) if self._parts else contextlib.nullcontext():
+            result = self._graph(batch._asdict(), seed)
+        return result._replace(losses=result.losses.clone())
 
     @torch.no_grad()
     def move_target(self, rate: float = 1.0) -> None:

@@ -18,6 +18,8 @@ class PluggedLoss(nn.Module):
             raise part.problem("has lazy layers; size them from the count of features that its constructor gets")
 
     def forward(self, batch: Minibatch, features: Tensor) -> Tensor:
+        if self._part.is_ours:
+            return self.loss(batch, features)
         loss = self._part.call(self.loss, batch, features)
         if not isinstance(loss, Tensor) or loss.shape not in ((), (1,), batch.weights.shape):
             gave = f"the shape {list(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"

@@ -1,10 +1,14 @@
 """Convolutions over frames that are stored as bytes, channels last, with patches folded into channels."""
 
+from functools import partial
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from doomq.network.architecture import Architecture, Convolution
+from doomq.network.tape import outside_torch
 from doomq.network.whitening import Whitening
 
 
@@ -50,7 +54,7 @@ class ConvolutionalEncoder(Encoder):
         return x.relu()
 
     def _first_layer(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        shape, x = self._architecture.convolutions[0], as_float(frames.movedim(1, 3).flatten(3))
+        shape, x = self._architecture.convolutions[0], as_float(frames.movedim(1, 3)).flatten(3)
         return _pool(_convolve(x, weight, bias, shape.stride // self._architecture.patch), shape)
 
     def first_kernel(self) -> tuple[Tensor, Tensor]:
@@ -88,7 +92,10 @@ def _pool(x: Tensor, layer: Convolution) -> Tensor:
 
 
 def as_float(frames: Tensor) -> Tensor:
-    if torch.is_autocast_enabled(frames.device.type):
-        return frames.bfloat16()  # exact, and half as much to write as fp32
+    kind = torch.bfloat16 if torch.is_autocast_enabled(frames.device.type) else torch.float32  # both are exact
+    floats = torch.empty(frames.shape, dtype=kind, device=frames.device)
+    if not frames.is_cpu or kind == torch.bfloat16:
+        return floats.copy_(frames)
     # On some CPUs NumPy's conversion is several times faster than torch's.
-    return torch.from_numpy(frames.numpy().astype("f4", order="C")) if frames.is_cpu else frames.float()
+    outside_torch(partial(np.copyto, floats.numpy(), frames.numpy()))
+    return floats

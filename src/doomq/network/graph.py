@@ -1,4 +1,4 @@
-"""A function replayed as a CUDA graph: launching its hundreds of small kernels one by one takes longer than they do."""
+"""A function that is recorded once and then replayed: setting off its hundreds of small operations outweighs them."""
 
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
@@ -8,16 +8,18 @@ import torch
 from torch import Tensor
 
 from doomq.network.device import products_in_tf32, send, staged
+from doomq.network.tape import Diverged, Tape
 
 Result = TypeVar("Result")
 Arrays = Mapping[str, np.ndarray | Tensor]
+_WORTH_A_TAPE = 4 << 20  # bytes of inputs at most, since a tape keeps the memory of every result on the way
 
 
 class Graph(Generic[Result]):
-    """`function` must change nothing, and take the same shapes every time. Otherwise, as with a user's code, turn
-    `recorded` off, and it is simply called, as it always is on a CPU.
+    """A CUDA graph on a GPU, and a tape on a CPU. Each call may overwrite the tensors that the last one returned.
 
-    On a GPU, each call overwrites the tensors that the last one returned.
+    `function` must change nothing, take the same shapes every time, keep to torch, and on a GPU read no number back.
+    Otherwise, as with a user's code, turn `recorded` off, and it is simply called.
     """
 
     def __init__(
@@ -29,32 +31,45 @@ class Graph(Generic[Result]):
         recorded: bool = True,
     ) -> None:
         self._function, self._device, self._tf32, self._urgent = function, device, tf32, urgent
-        self._recorded = recorded and device.type == "cuda"
+        self._recorded = recorded
         self._generator = torch.Generator(device)
         self._inputs: dict[str, Tensor] = {}
+        self._recording: torch.cuda.CUDAGraph | Tape | None = None
 
     def __call__(self, arrays: Arrays, seed: int) -> Result:
-        if not self._recorded:
+        if not self._recording:
             tensors = {name: send(array, self._device) for name, array in arrays.items()}
-            return self._function(tensors, self._generator.manual_seed(seed))
-        if not self._inputs:
-            self._record(arrays)
+            on_gpu = self._device.type == "cuda"
+            if not (self._recorded and (on_gpu or sum(x.nbytes for x in tensors.values()) <= _WORTH_A_TAPE)):
+                return self._function(tensors, self._generator.manual_seed(seed))
+            self._inputs = {name: tensor.clone() for name, tensor in tensors.items()}
+            self._generator.manual_seed(seed)
+            self._recording = self._record_on_gpu() if on_gpu else self._record_on_cpu()
         for name, recorded in self._inputs.items():
             if recorded.numel():
                 recorded.copy_(staged(arrays[name], self._device), non_blocking=True)
         self._generator.manual_seed(seed)
-        self._graph.replay()
+        try:
+            self._recording.replay()
+        except Diverged:
+            self._recording = None
+            return self(arrays, seed)
         return self._result
 
-    def _record(self, arrays: Arrays) -> None:
-        self._inputs = {name: send(array, self._device).clone() for name, array in arrays.items()}
-        self._graph = torch.cuda.CUDAGraph()
-        self._graph.register_generator_state(self._generator)
+    def _record_on_cpu(self) -> Tape:
+        with (tape := Tape()):
+            self._result = self._function(self._inputs, self._generator)
+        return tape
+
+    def _record_on_gpu(self) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        graph.register_generator_state(self._generator)
         # Graphs that run at once need streams of their own here, because cuBLAS keeps a workspace for each stream.
         stream = torch.cuda.Stream(priority=-self._urgent)
         stream.wait_stream(torch.cuda.current_stream())
         with products_in_tf32(self._tf32):
             with torch.cuda.stream(stream):
                 self._function(self._inputs, self._generator)  # libraries set themselves up, which cannot be recorded
-            with torch.cuda.graph(self._graph, stream=stream):
+            with torch.cuda.graph(graph, stream=stream):
                 self._result = self._function(self._inputs, self._generator)
+        return graph

@@ -50,6 +50,12 @@ class Network(nn.Module):
                 numbers = parameter.data.view(-1)
                 numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
 
+    @property
+    def can_be_recorded(self) -> bool:
+        """Whether all that it does to a batch is done by torch, and is the same every time."""
+        uses_fft = self.support.is_cpu and any(isinstance(layer, FFTEncoder) for layer in self.modules())
+        return not (self.architecture.encoder or uses_fft)
+
     def forward(
         self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, mode: StochasticMode = DETERMINISTIC
     ) -> tuple[Tensor, Tensor]:

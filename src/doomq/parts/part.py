@@ -31,6 +31,10 @@ class Part:
         return self.reference.rpartition(":")[2]
 
     @property
+    def is_ours(self) -> bool:
+        return self.reference in OUR_LOSSES.values()
+
+    @property
     def is_class(self) -> bool:
         found = self.load()
         return inspect.isclass(getattr(found, "func", found))

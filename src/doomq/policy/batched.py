@@ -19,7 +19,7 @@ class BatchedPolicy:
         device = network.support.device
         self._network = copy.deepcopy(network).requires_grad_(False).eval()
         self._copies, self._originals = (list(n.state_dict().values()) for n in (self._network, network))
-        self._graph = Graph(self._decide, device, urgent=True, recorded=not network.architecture.encoder)
+        self._graph = Graph(self._decide, device, urgent=True, recorded=network.can_be_recorded)
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
 
     def catch_up(self) -> None:

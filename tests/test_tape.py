@@ -1,0 +1,79 @@
+"""An update that is replayed on a CPU is the update that was recorded."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import planned
+
+from doomq.advice import aiming, effects_of
+from doomq.experience import Steps
+from doomq.learning.demonstrations import Demonstration
+from doomq.learning.learner import Learner
+from doomq.network.graph import Graph
+from doomq.network.model import build_network, export
+from doomq.network.tape import Tape
+from doomq.replay.ring import Replay
+
+CPU = torch.device("cpu")
+
+
+def noise_in(blueprint, rng, steps=40):
+    records = np.zeros(steps, blueprint.replay.record)
+    for name in ("reward", "inputs", "labels", "state"):
+        records[name] = rng.normal(size=records[name].shape)
+    records["action"] = rng.integers(blueprint.architecture.spec.sizes, size=records["action"].shape)
+    records["index"], records["acted"] = np.arange(steps) % 13, True
+    records["terminal"] = records["index"] == 12
+    replay = Replay(blueprint.replay)
+    replay.add({0: Steps(rng.integers(256, size=(steps, *blueprint.replay.frame_shape), dtype=np.uint8), records)})
+    return replay
+
+
+def learnt(blueprint):
+    rng, recipe = np.random.default_rng(0), blueprint.recipe
+    learner, replay = Learner(build_network(blueprint.architecture), blueprint.learner, CPU), noise_in(blueprint, rng)
+    advice = Demonstration(aiming, effects_of(blueprint.architecture.spec, recipe.frame_skip), 1.0)
+    if blueprint.aims:
+        learner.add_loss("aiming", advice)
+    losses = []
+    for seed, weight in enumerate([1, 0.5, 0, 0]):
+        advice.weight.fill_(weight)
+        learner.set_support(-1 - seed, 2)
+        losses.append(learner.update(replay.sample(rng, 0.5), 1e-3, seed).losses.tolist())
+        learner.move_target(0.5)
+    return losses, {name: array.tobytes() for name, array in export(learner.network).items()}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "recipe", "settings", "recordings"),
+    [
+        ("defend_the_center", "fast", {}, 1),
+        ("defend_the_center", "fast", {"precision": "bf16"}, 1),
+        ("cig", "fast", {}, 2),  # the second once the advice has faded
+        ("basic", "c51m", {}, 1),
+        ("basic", "rainbow", {}, 1),
+        ("basic", "schulze", {}, 1),
+        ("deathmatch", "arnold", {"dense": 16, "memory": 16}, 1),
+        ("basic", "aitchison_code", {"convolutions": [[4, 3, 2, 2]], "dense": 16}, 1),
+        ("basic", "aitchison", {"dense": 16}, 0),  # its FFT is partly NumPy's
+    ],
+)
+def test_replayed_updates_equal_plain_ones_to_the_bit(scenario, recipe, settings, recordings, monkeypatch):
+    blueprint, replay, tapes = planned(scenario, recipe, batch=2, replay=2000, **settings), Tape.replay, set()
+    monkeypatch.setattr(Tape, "replay", lambda tape: (tapes.add(tape), replay(tape)))
+    replayed = learnt(blueprint)
+    monkeypatch.setattr("doomq.network.graph._WORTH_A_TAPE", 0)
+    assert learnt(blueprint) == replayed
+    assert len(tapes) == recordings
+
+
+def test_a_branch_on_a_number_is_recorded_again_only_when_it_goes_the_other_way():
+    calls = []
+
+    def fold(inputs, _):
+        calls.append(x := inputs["x"])
+        return 2 * x if x.sum() > 0 else -x
+
+    graph = Graph(fold, CPU)
+    assert [graph({"x": np.array([x])}, 0).item() for x in (1, 2, -3, -4, 5)] == [2, 4, 3, 4, 10]
+    assert len(calls) == 3
