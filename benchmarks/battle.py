@@ -22,14 +22,13 @@ def fetch(folder):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to doomq train.")
     parser.add_argument("turning", choices=CFGS)
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--steps", type=int, default=2_000_000)
     parser.add_argument("--recipe", default="fast")
-    options = parser.parse_args()
+    options, arguments = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         fetch(folder := Path(scratch))
         name = f"battle-{options.turning}" + f"-{Path(options.recipe).stem}" * (options.recipe != "fast")
-        arguments = "--steps", options.steps, "--recipe", options.recipe
-        record(name, trained(folder / CFGS[options.turning], options.seed, *arguments))
+        result = trained(folder / CFGS[options.turning], options.seed, "--recipe", options.recipe, *arguments)
+        record(name, {"options": arguments, **result})

@@ -23,7 +23,7 @@ from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
 from doomq.parts.part import Part
-from doomq.spec import BETTER_WEAPON, EITHER, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
+from doomq.spec import BETTER_WEAPON, EITHER, ERRAND_BEARING, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
@@ -107,8 +107,9 @@ class Env:
     def labels(self) -> list[float]:
         if not self.spec.labels:
             return []
-        way = self._guide.advice() if self._guide else self._errands.labels if self._errands else {}
-        known = {**self._readings, **self._spotter.labels, **way}
+        known = {**self._readings, **self._spotter.labels, **(self._guide.advice() if self._guide else {})}
+        if self._errands:
+            known[ERRAND_BEARING] = self._errands.bearing
         if self.config.runs_errands:  # this needs no map, and suits a route too
             known[BETTER_WEAPON] = errands.better_weapon(self._readings)
         return [known.get(name, EITHER) for name in self.spec.labels]

@@ -11,7 +11,7 @@ import vizdoom
 from doomq.env.derived import POSITION
 from doomq.env.labels import Spotter
 from doomq.env.walker import bearing, keep_lists
-from doomq.spec import EITHER, ERRAND_BEARING, SHOULD_ADVANCE
+from doomq.spec import EITHER, SHOULD_ADVANCE
 
 
 class _Gun(NamedTuple):
@@ -49,7 +49,7 @@ class Errands:
 
         self._game, self._spotter, self._floor = game, spotter, floor_of(state.sectors or ())
         self._way, self._hunting, self._steps = np.zeros(0, complex), False, 0
-        self.labels: dict[str, float] = {}
+        self.bearing: float = EITHER
 
     def follow(self, state: vizdoom.GameState, readings: Mapping[str, float]) -> None:
         """After the spotter has looked."""
@@ -61,10 +61,10 @@ class Errands:
         self._steps += 1
         if self._steps % _RETHINK == 0:
             keep_lists(self._game, objects=True)
-        self.labels = {ERRAND_BEARING: EITHER}
+        self.bearing = EITHER
         if len(self._way) and not (self._hunting and self._spotter.labels[SHOULD_ADVANCE] == 0):
             ahead = self._way[min(int(abs(self._way - here).argmin()) + _AHEAD, len(self._way) - 1)]
-            self.labels[ERRAND_BEARING] = bearing(ahead - here, facing)
+            self.bearing = bearing(ahead - here, facing)
 
     def _choose(self, things: list[vizdoom.Object], worth: dict[str, float], here: complex, facing: complex) -> None:
         """The way to the thing that is worth most for its distance."""
