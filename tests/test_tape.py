@@ -62,7 +62,7 @@ def test_replayed_updates_equal_plain_ones_to_the_bit(scenario, recipe, settings
     blueprint, replay, tapes = planned(scenario, recipe, batch=2, replay=2000, **settings), Tape.replay, set()
     monkeypatch.setattr(Tape, "replay", lambda tape: (tapes.add(tape), replay(tape)))
     replayed = learnt(blueprint)
-    monkeypatch.setattr("doomq.network.graph._WORTH_A_TAPE", 0)
+    monkeypatch.setattr("doomq.learning.learner._WORTH_A_TAPE", 0)
     assert learnt(blueprint) == replayed
     assert len(tapes) == recordings
 

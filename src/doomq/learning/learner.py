@@ -21,6 +21,8 @@ from doomq.network.model import Network, export, restore
 from doomq.network.stochastic import StochasticMode
 from doomq.parts.part import PartError
 
+_WORTH_A_TAPE = 4_000_000  # activations in an update, at most: a tape keeps the memory of every result on the way
+
 
 class UpdateResult(NamedTuple):
     losses: Tensor  # the mean of each
@@ -48,9 +50,7 @@ class Learner:
         parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
         self._parameters, self._tied = list(parameters.values()), len(list(network.parameters()))
         self._optimizer = Optimizer(config.optimizer, parameters)
-        self._graph = Graph(
-            self._differentiate, device, tf32=self.bf16, recorded=network.can_be_recorded and not self._parts
-        )
+        self._graph: Graph[UpdateResult] | None = None
 
     def add_loss(self, name: str, loss: nn.Module) -> None:
         """One without weights of its own, before this learner's first update."""
@@ -75,6 +75,7 @@ class Learner:
 
     def differentiate(self, batch: Batch, seed: int) -> UpdateResult:
         """The next call may overwrite its errors and gradients."""
+        self._graph = self._graph or self._graph_for(batch)
         # A user's layers draw from torch's global generator.
         with seeded(seed // 2) if self._parts else contextlib.nullcontext():
             result = self._graph(batch._asdict(), seed)
@@ -108,6 +109,12 @@ class Learner:
         restore(self._further, parts.get("losses", {}))
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
+
+    def _graph_for(self, batch: Batch) -> Graph[UpdateResult]:
+        activations = batch.first.size * self.network.architecture.activations
+        worth_it = self._device.type == "cuda" or activations <= _WORTH_A_TAPE
+        recorded = worth_it and self.network.can_be_recorded and not self._parts
+        return Graph(self._differentiate, self._device, tf32=self.bf16, recorded=recorded)
 
     def _target_changed(self) -> None:
         if self.target and self._config.target != "soft":

@@ -12,7 +12,6 @@ from doomq.network.tape import Diverged, Tape
 
 Result = TypeVar("Result")
 Arrays = Mapping[str, np.ndarray | Tensor]
-_WORTH_A_TAPE = 4 << 20  # bytes of inputs at most, since a tape keeps the memory of every result on the way
 
 
 class Graph(Generic[Result]):
@@ -37,14 +36,12 @@ class Graph(Generic[Result]):
         self._recording: torch.cuda.CUDAGraph | Tape | None = None
 
     def __call__(self, arrays: Arrays, seed: int) -> Result:
-        if not self._recording:
+        if not self._recorded:
             tensors = {name: send(array, self._device) for name, array in arrays.items()}
-            on_gpu = self._device.type == "cuda"
-            if not (self._recorded and (on_gpu or sum(x.nbytes for x in tensors.values()) <= _WORTH_A_TAPE)):
-                return self._function(tensors, self._generator.manual_seed(seed))
-            self._inputs = {name: tensor.clone() for name, tensor in tensors.items()}
-            self._generator.manual_seed(seed)
-            self._recording = self._record_on_gpu() if on_gpu else self._record_on_cpu()
+            return self._function(tensors, self._generator.manual_seed(seed))
+        if self._recording is None:
+            self._inputs = {name: send(array, self._device).clone() for name, array in arrays.items()}
+            self._recording = self._record_on_gpu() if self._device.type == "cuda" else self._record_on_cpu()
         for name, recorded in self._inputs.items():
             if recorded.numel():
                 recorded.copy_(staged(arrays[name], self._device), non_blocking=True)
