@@ -23,7 +23,7 @@ def test_the_bundled_studies_are_the_papers_grids():
 )
 def test_the_benchmarks_studies_keep_the_settings_that_their_tables_were_measured_with(study):
     measured = {
-        "akimov-reduced": {"steps": 315_000, "picture": "80x40", "batch": 16},
+        "akimov-reduced": {"steps": 315_000, "players": 8, "picture": "80x40", "batch": 16},
         "fast-ratio": {
             "steps": 100_000,
             "dense": 192,
