@@ -14,7 +14,6 @@ from doomq.workers.pool import Pool, Worker
 
 # A lighter network takes a worker less time than the trip to the GPU.
 _WORTH_THE_TRIP = 3_000_000  # multiplications
-_DONE = object()
 
 
 def acts_on_device(network: Network) -> bool:
@@ -43,7 +42,7 @@ class Collectors:
         else:  # taking turns on one core, each would keep emptying the other's caches
             self._heard = {worker: worker.answer() for worker in self._beside_learner}
 
-    def wait(self, meanwhile: Iterator[object]) -> list[Rollout]:
+    def wait(self, meanwhile: Iterator[bool]) -> list[Rollout]:
         """`meanwhile` goes on a step whenever no worker has anything to say, and is run to its end."""
         self._hear_all(meanwhile)
         while self._answer_a_turn():
@@ -53,10 +52,10 @@ class Collectors:
         rollouts = [self._heard[worker] for worker in self._envs]
         return [rollout for own in rollouts if isinstance(own, list) for rollout in own]
 
-    def _hear_all(self, meanwhile: Iterator[object]) -> None:
+    def _hear_all(self, meanwhile: Iterator[bool]) -> None:
         while silent := [worker for worker in self._envs if worker not in self._heard]:
             ready = select.select(silent, [], [], 0)[0]
-            if not ready and next(meanwhile, _DONE) is _DONE:
+            if not ready and not next(meanwhile, False):
                 ready = select.select(silent, [], [])[0]
             self._heard |= {worker: worker.answer() for worker in ready}
 

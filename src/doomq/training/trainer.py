@@ -181,8 +181,8 @@ class Trainer:
         self.time_spent["waiting"] += time.perf_counter() - started - (self.time_spent["learning"] - learnt)
         return rollouts
 
-    def _updates(self) -> Iterator[None]:
-        """Those that are due, with a pause after each."""
+    def _updates(self) -> Iterator[bool]:
+        """Make those that are due, yielding True after each."""
         recipe, tally, learner = self.recipe, self.tally, self.learner
         due = schedule.updates_due(recipe, tally.steps)
         if learner.updates >= due:
@@ -206,7 +206,7 @@ class Trainer:
             if recipe.prioritized:
                 self.replay.set_priorities(batch.anchors, result.errors.nan_to_num(0, 0).cpu().numpy())
             self.time_spent["learning"] += time.perf_counter() - started
-            yield
+            yield True
 
     def _follow_pay(self, rollouts: list[Rollout]) -> None:
         tally = self.tally
