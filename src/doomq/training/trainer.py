@@ -94,15 +94,19 @@ class Trainer:
                 pass
             if recipe.target == "epoch":
                 self.learner.move_target()
+        tally.seconds += time.perf_counter() - started
         if tally.steps == epoch_end or len(self._unread) >= UNREAD_LOSSES:
             self.read_losses()
-        tally.seconds += time.perf_counter() - started
         return [episode for rollout in rollouts for episode in rollout.episodes]
 
     def read_losses(self) -> None:
         """Bring the tally's up to date. That waits for a GPU and leaves it idle, so not every round does it."""
-        tally, losses, self._unread = self.tally, self._unread, []
-        for own, *further in torch.stack(losses).tolist() if losses else []:
+        if not self._unread:
+            return
+        tally, started = self.tally, time.perf_counter()
+        rows, self._unread = torch.stack(self._unread).tolist(), []
+        tally.seconds += time.perf_counter() - started  # the wait is for updates, and so is training
+        for own, *further in rows:
             tally.loss = _smoothed(tally.loss, own)
             for name, loss in zip(self.learner.further_losses, further, strict=True):
                 tally.losses[name] = _smoothed(tally.losses.get(name), loss)
