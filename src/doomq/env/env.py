@@ -232,9 +232,8 @@ class Env:
         self._score.add(reward, tics, self._readings, self._firing)
         self.actions.append(action)
         self.over = finished or self._score.tics >= config.time_limit
-        ended = finished and (dead or not game.is_episode_timeout_reached())
-        self._score.end = "" if not ended else "death" if dead else "exit"
-        self.terminal = ended or (self.over and config.timeout_is_terminal)
+        self._score.end = "" if not finished else "death" if dead else "exit" if walker.has_left(game) else ""
+        self.terminal = bool(self._score.end) or (self.over and config.timeout_is_terminal)
         self.observer.observe(self.state, action)
         self.stake = max(self.stake, abs(reward), abs(self._living_reward) * config.horizon)
         died = self._readings["DEATHCOUNT"] > before["DEATHCOUNT"] if self._level.bots else dead

@@ -9,7 +9,7 @@ import vizdoom
 
 from doomq.env.landmarks import Landmark
 from doomq.env.rewards import Step
-from doomq.env.walker import Position, Walker, bearing
+from doomq.env.walker import Position, Walker, bearing, has_left
 from doomq.spec import EITHER, ROUTE_BEARING, SHOULD_USE
 
 Cell = tuple[int, int, int]
@@ -90,7 +90,7 @@ class Guide:
 
     def __call__(self, step: Step) -> float:
         if self._game.is_episode_finished():
-            arrived = not (step.died or self._game.is_episode_timeout_reached()) and self.distance < 2 * STRIDE
+            arrived = has_left(self._game) and self.distance < 2 * STRIDE
             return step.reward + self._pay * ARRIVAL * arrived
         before = self.distance
         self.follow()

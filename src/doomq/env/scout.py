@@ -15,7 +15,7 @@ from doomq.env.guide import Route
 from doomq.env.landmarks import Line, landmarks
 from doomq.env.levels import Level
 from doomq.env.rehearsal import Rehearsal, rehearse
-from doomq.env.walker import Walker, keep_lists, prepare
+from doomq.env.walker import Walker, has_left, keep_lists, prepare
 from doomq.errors import RunError
 from doomq.spec import Spec
 
@@ -118,8 +118,7 @@ class Scout:
         return Trail(table[:, :3], table[:, 3], table[:, 4], table[:, 5], walker.passed, table[:, 6].astype(int), goal)
 
     def _goal(self, paid: float) -> float | None:
-        game, scenario = self.engine.game, self._config.scenario
-        left = game.is_episode_finished() and not (game.is_player_dead() or game.is_episode_timeout_reached())
+        scenario, left = self._config.scenario, has_left(self.engine.game)
         if scenario.is_level:  # its cfg may pay for what lies on the way
             return paid if left else None
         return paid if paid > 0 or (left and paid == 0 and scenario.rules["living_reward"] < 0) else None

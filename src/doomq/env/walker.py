@@ -25,6 +25,11 @@ def keep_lists(game: vizdoom.DoomGame, objects: bool = False, sectors: bool = Fa
     game.send_game_command(f"viz_sectors {sectors:d}")
 
 
+def has_left(game: vizdoom.DoomGame) -> bool:
+    """By the exit: the episode is over, and neither by death nor by the clock."""
+    return game.is_episode_finished() and not (game.is_player_dead() or game.is_episode_timeout_reached())
+
+
 def bearing(way: complex, facing: complex) -> float:
     """Degrees to the left."""
     return math.degrees(cmath.phase(way / facing))
