@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import tempfile
 from pathlib import Path
 
 from arenas import arena, retextured
@@ -34,14 +33,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to doomq train.")
     parser.add_argument("--seed", type=int, required=True, help="of the maps that we make, and of the run")
     parser.add_argument("--matches", type=int, default=30, help="on each map")
+    parser.add_argument("--out", type=Path, default=Path("runs/unseen"), help="a new folder for the maps and the run")
     options, arguments = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        (cfg, maps), run = write_scenario(Path(scratch), options.seed), Path(scratch, "run")
-        game = "--set=bots=7", "--set=time_limit=4200", f"--set=maps=[{','.join(maps)}]"
-        game += "--set=test_episodes=0", f"--set=eval_episodes={options.matches}"
-        doomq_json("train", cfg, "--seed", options.seed, "--out", run, "--no-report", *game, *arguments)
-        means = {
-            name: doomq_json("eval", run, "--episodes", options.matches, f"--set=maps={name}")["mean"]
-            for name in UNSEEN
-        }
-        record("unseen", {"options": arguments, "trained on": maps, **summary(run), "unseen": means})
+    options.out.mkdir(parents=True)
+    (cfg, maps), run = write_scenario(options.out, options.seed), options.out / "run"
+    game = "--set=bots=7", "--set=time_limit=4200", f"--set=maps=[{','.join(maps)}]"
+    game += "--set=test_episodes=0", f"--set=eval_episodes={options.matches}"
+    doomq_json("train", cfg, "--seed", options.seed, "--out", run, "--no-report", *game, *arguments)
+    means = {
+        name: doomq_json("eval", run, "--episodes", options.matches, f"--set=maps={name}")["mean"] for name in UNSEEN
+    }
+    record("unseen", {"options": arguments, "trained on": maps, **summary(run), "unseen": means})
