@@ -91,6 +91,15 @@ def test_advice_fades_away_by_aim_until():
     assert "aim_loss is 0" in planned("basic", aim_loss=0, aim_until=0.5).notes[0]
 
 
+def test_the_fading_stops_at_aim_kept():
+    recipe = planned("basic", aim_loss=0.4, aim_until=0.5, aim_kept=0.25, steps=100).recipe
+    assert [schedule.aim_loss(recipe, steps) for steps in (0, 25, 40, 100)] == pytest.approx([0.4, 0.2, 0.1, 0.1])
+    match, unadvised = planned("cig").recipe, planned("cig", aim_loss=0).recipe
+    assert schedule.aim_loss(match, match.steps) > 0 == schedule.aim_loss(unadvised, 0)
+    assert "never fades" in planned("basic", aim_loss=1, aim_kept=0.5).notes[0]
+    assert "aim_kept is 1" in planned("basic", aim_loss=1, aim_until=0.5, aim_kept=1).notes[0]
+
+
 def test_a_long_run_has_no_more_advice_than_aim_steps():
     long, short = (planned("basic", aim_loss=1, aim_until=0.5, aim_steps=100, steps=steps) for steps in (1000, 100))
     assert [schedule.aim_loss(long.recipe, steps) for steps in (0, 50, 100)] == pytest.approx([1, 0.5, 0])

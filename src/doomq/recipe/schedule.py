@@ -45,7 +45,8 @@ def advice_ends(recipe: Recipe) -> tuple[float, float]:
 
 
 def aim_loss(recipe: Recipe, steps: int) -> float:
-    return _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
+    fading = _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
+    return max(fading, recipe.aim_kept * recipe.aim_loss)
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:

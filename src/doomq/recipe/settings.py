@@ -187,6 +187,7 @@ class Recipe(BaseModel):
     aim_loss: Real = Field(0.0, ge=0)
     aim_until: Annotated[Share | Literal["never"], AnyCase] = "never"
     aim_steps: Whole = Field(0, ge=0)
+    aim_kept: Share = 0
     errands: bool = False
     temporal_difference: bool = True
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
