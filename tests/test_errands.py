@@ -1,6 +1,7 @@
 """Advice on where to run and which weapon to hold, which training works out from the map."""
 
 import numpy as np
+import psutil
 import pytest
 from helpers import SMALL, advised, outcome, planned, quietly
 from wads import PLAYER_START, write_corridor, write_room
@@ -37,6 +38,17 @@ def test_nothing_is_fetched_from_behind_a_shut_door(start, tmp_path):
     floor = env._errands._floor
     near, beyond = floor.ways_from(0).lengths[floor.cells(np.array([150, 300]))]
     assert near < 300 and beyond == np.inf
+
+
+def test_each_map_is_surveyed_once_and_no_step_carries_its_sectors(start):
+    env, _ = start("cig", maps=["map01", "map02"])
+    engines, floors = len(psutil.Process().children()), []
+    for seed in range(4):
+        env.reset(seed)
+        floors.append(env._errands._floor)
+        assert env.state.objects and not env.state.sectors
+    assert floors[0] is floors[2] is not floors[1] is floors[3]
+    assert len(psutil.Process().children()) == engines
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ class EnvConfig:
         self.view.configure(game)
         if self.spots:
             game.set_labels_buffer_enabled(True)
-        if self.guided or self.runs_errands:
+        if self.runs_errands:
+            game.set_objects_info_enabled(True)
+        if self.guided:
             walker.prepare(game)
         # We count the tics: the engine's own timeout withholds the last frame.
         game.set_episode_timeout(0)

@@ -37,11 +37,8 @@ class Engine:
 
     def start(self) -> None:
         """Start a fresh process, in place of the one before."""
+        self.close()
         _engines.add(self)
-        if self._settings_file:
-            self.kill()
-            with self.watched():
-                self.game.close()
         self.game: vizdoom.DoomGame = self._new_game()
         # A settings file of its own: none is inherited from another engine, and the name identifies the process.
         self._settings_file = f"engine-{next(_serial_numbers)}.ini"
@@ -52,6 +49,13 @@ class Engine:
         remove_shared_memory(self.game.get_instance_id())
         if self._cores:
             self.pin(self._cores)
+
+    def close(self) -> None:
+        if self._settings_file:
+            self.kill()
+            with self.watched():
+                self.game.close()
+        _engines.discard(self)
 
     def pin(self, cores: list[int]) -> None:
         self._cores = cores

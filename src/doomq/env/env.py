@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import vizdoom
 
-from doomq.env import derived, errands, score, walker
+from doomq.env import derived, errands, score, survey, walker
 from doomq.env.cfg import REWARDS
 from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine, EngineFailure
@@ -167,7 +167,7 @@ class Env:
         with self.engine.watched():
             self._still_the_weapon()
             if self.config.runs_errands:
-                walker.keep_lists(game, objects=True, sectors=True)
+                walker.keep_lists(game, objects=True)
             level.begin(game, seed)
         state = game.get_state()
         if state is None:
@@ -180,8 +180,8 @@ class Env:
         self._terms = [Plugged(term) if isinstance(term, Part) else term for term in terms]
         route = self.config.routes.get(level.map) if terms and not level.bots else None
         self._guide = route and Guide(route, game, self.config.frame_skip, self.config.route_reward)
-        unrouted = self.config.runs_errands and not self._guide and state.sectors  # viz_nocheat hides the map
-        self._errands = errands.Errands(game, state, self._spotter) if unrouted else None
+        floor = survey.floor(self.config, level) if self.config.runs_errands and not self._guide else None
+        self._errands = floor and errands.Errands(game, floor, self._spotter)
         self._readings = self._read(0)
         self._score = score.Score(Shots(state.tic), self._readings, self._readings)
         if self.config.guided and not self._guide:

@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import vizdoom
@@ -12,6 +12,9 @@ from doomq.env.derived import POSITION
 from doomq.env.labels import Spotter
 from doomq.env.walker import bearing, keep_lists
 from doomq.spec import EITHER, SHOULD_ADVANCE
+
+if TYPE_CHECKING:
+    from doomq.env.floor import Floor
 
 
 class _Gun(NamedTuple):
@@ -42,12 +45,10 @@ _AHEAD = 3  # places along the way; with more, the player cuts corners and stick
 
 
 class Errands:
-    """Of one episode, whose first state has the engine's lists."""
+    """Of one episode, whose first state has the engine's list of objects."""
 
-    def __init__(self, game: vizdoom.DoomGame, state: vizdoom.GameState, spotter: Spotter) -> None:
-        from doomq.env.floor import floor_of  # SciPy would slow every worker's start
-
-        self._game, self._spotter, self._floor = game, spotter, floor_of(state.sectors or ())
+    def __init__(self, game: vizdoom.DoomGame, floor: "Floor", spotter: Spotter) -> None:
+        self._game, self._spotter, self._floor = game, spotter, floor
         self._way, self._hunting, self._steps = np.zeros(0, complex), False, 0
         self.bearing: float = EITHER
 

@@ -1,6 +1,5 @@
 """Where a player can walk on a map, and the shortest ways across it."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -78,10 +77,7 @@ def floor_of(sectors: Iterable[vizdoom.Sector]) -> Floor:
         floors, ceilings = zip(*heights, strict=True)
         if max(floors) - min(floors) > _CLIMB or min(ceilings) - max(floors) < _HEIGHT:
             walls.add(ends)
-    return _remembered(frozenset(walls))
-
-
-_remembered = functools.lru_cache(8)(Floor)
+    return Floor(frozenset(walls))
 
 
 def _moves(room: np.ndarray) -> csr_array:

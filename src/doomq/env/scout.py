@@ -12,7 +12,7 @@ from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine, EngineFailure
 from doomq.env.env import START_ATTEMPTS
 from doomq.env.guide import Route
-from doomq.env.landmarks import Line, landmarks
+from doomq.env.landmarks import landmarks
 from doomq.env.levels import Level
 from doomq.env.rehearsal import Rehearsal, rehearse
 from doomq.env.walker import Walker, has_left, keep_lists, prepare
@@ -139,19 +139,3 @@ def wander(spec: Spec, seed: int) -> np.ndarray:
 def _odds(button: str, value: float) -> float:
     button = "MOVE_BACKWARD" if value < 0 and button.startswith("MOVE_FORWARD") else button
     return next((odds for start, odds in _ODDS.items() if button.startswith(start)), 1e-9) if value else 1
-
-
-def walls(config: EnvConfig, map_name: str) -> list[Line]:
-    def new_game() -> vizdoom.DoomGame:
-        game = config.new_game(0, Level(map_name, 0, 0))
-        game.set_sectors_info_enabled(True)
-        return game
-
-    engine = Engine(new_game, config.engine_deadline)
-    engine.start()
-    try:
-        state = engine.game.get_state()
-        lines = [line for sector in (state and state.sectors) or () for line in sector.lines if line.is_blocking]
-        return sorted({(line.x1, line.y1, line.x2, line.y2) for line in lines})
-    finally:
-        engine.kill()

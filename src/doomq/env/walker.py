@@ -15,7 +15,7 @@ _NEAR = 140  # map units: the reach of USE, and a running step
 
 
 def prepare(game: vizdoom.DoomGame) -> None:
-    """Before the game starts. The lists would make every step several times dearer, so `keep_lists` turns them off."""
+    """Before the game starts. The lists are dear, so `keep_lists` stops the engine from updating them."""
     game.set_objects_info_enabled(True)
     game.set_sectors_info_enabled(True)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from doomq.env import scout
+from doomq.env import scout, survey
 from doomq.env.guide import Route
 from doomq.env.landmarks import Line
 from doomq.env.rehearsal import Rehearsal
@@ -33,4 +33,4 @@ def rehearse(workspace: Workspace, map_name: str, route: Route, episodes: list[i
 
 
 def walls(workspace: Workspace, map_name: str) -> list[Line]:
-    return scout.walls(workspace.config, map_name)
+    return survey.walls(workspace.config, map_name)
