@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import struct
 import subprocess
 import sys
 import tempfile
@@ -30,15 +29,6 @@ def renamed_copy(scenario, folder):
     shutil.copy(source.with_suffix(".wad"), folder / "mine.wad")
     (folder / "mine.cfg").write_text(source.with_suffix(".cfg").read_text().replace(f"{scenario}.wad", "mine.wad"))
     return folder / "mine.cfg"
-
-
-def wad_of(lumps):
-    """From pairs of a name and its bytes."""
-    body = directory = b""
-    for name, content in lumps:
-        directory += struct.pack("<II8s", 12 + len(body), len(content), name.encode())
-        body += content
-    return struct.pack("<4sII", b"PWAD", len(lumps), 12 + len(body)) + body + directory
 
 
 def trained(scenario, seed, *arguments):

@@ -2,10 +2,11 @@
 
 import argparse
 import random
+import struct
 import tempfile
 from pathlib import Path
 
-from common import record, trained, wad_of
+from common import record, trained
 
 ROOM = 192  # map units
 TEXTURES = ["BRICK1", "STONE2", "WOOD1", "METAL1", "TEKWALL4", "STARTAN3", "MARBLE1", "GRAY5", "COMPBLUE", "SP_HOT1"]
@@ -60,7 +61,9 @@ def text_map(side, seed):
 
 def write_maze(folder, side, seed):
     text, length = text_map(side, seed)
-    (folder / "maze.wad").write_bytes(wad_of([("MAP01", b""), ("TEXTMAP", text), ("ENDMAP", b"")]))
+    lumps = [(12, 0, b"MAP01"), (12, len(text), b"TEXTMAP"), (12, 0, b"ENDMAP")]
+    directory = b"".join(struct.pack("<II8s", *lump) for lump in lumps)
+    (folder / "maze.wad").write_bytes(struct.pack("<4sII", b"PWAD", len(lumps), 12 + len(text)) + text + directory)
     (folder / "maze.cfg").write_text(CFG)
     return folder / "maze.cfg", length
 

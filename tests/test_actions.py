@@ -25,7 +25,7 @@ BUTTONS = list(vizdoom.Button.__members__)
 
 @given(st.lists(st.sampled_from(BUTTONS), min_size=1, unique=True) | st.just(BUTTONS))
 def test_any_buttons_make_groups_that_share_none_and_cost_their_sum(buttons):
-    groups = action_groups(buttons, opposing=False, joint=0, turn_speeds=[1, 3, 8])
+    groups = action_groups(buttons, opposing=False, joint=0)
     pressed = [
         {name for choice in group for name, value in zip(buttons, choice, strict=True) if value} for group in groups
     ]
@@ -37,26 +37,11 @@ def test_any_buttons_make_groups_that_share_none_and_cost_their_sum(buttons):
 
 @pytest.mark.parametrize("joint", [0, 256])
 def test_groups_that_are_left_alone_are_never_pressed(joint):
-    groups = action_groups(["LOOK_UP", "ATTACK", "SELECT_WEAPON1"], False, joint, [1], ["look", "weapon"])
+    groups = action_groups(["LOOK_UP", "ATTACK", "SELECT_WEAPON1"], False, joint, ["look", "weapon"])
     assert groups == (((0, 0, 0), (0, 1, 0)),)
     assert any("LOOK_UP_DOWN_DELTA" in note and "left_alone" in note for note in planned("deathmatch").notes)
     with pytest.raises(doomq.InputError, match="nearest: look"):
         planned("basic", left_alone="loook")
-
-
-def test_an_analog_turn_has_the_speeds_asked_for_and_the_engine_turns_by_them(start, tmp_path):
-    cfg = wads.write_room(tmp_path, "available_buttons = { TURN_LEFT_RIGHT_DELTA }")
-    env, _ = start(cfg, turn_speeds=[5, 0.25, 5], frame_skip=4, variables=["ANGLE"])
-    assert env.spec.choices == [(0,), (-0.25,), (0.25,), (-5,), (5,)]
-    angles = []
-    for choice in 0, 0, 1, 3, 2:  # a player who has just spawned cannot turn
-        env.step((choice,))
-        angles.append(env.state.game_variables[0])
-    assert angles == pytest.approx([0, 0, 1, 21, 20], abs=0.05)
-    assert "turn_speeds has no effect" in planned("basic", turn_speeds=[2]).notes[0]
-    for wrong in [], [0], [-1], [200]:
-        with pytest.raises(doomq.InputError, match="turn_speeds"):
-            planned(cfg, turn_speeds=wrong)
 
 
 def test_the_settings_for_combat_follow_from_the_buttons_and_not_the_name(tmp_path):

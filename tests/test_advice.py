@@ -1,14 +1,10 @@
 """What training learns from labels and positions: advice on aiming and steering, and our own game variables."""
 
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 from helpers import SMALL, advised, planned, quietly
 
 from doomq.advice import aiming, steering
 from doomq.env.derived import Derived
-from doomq.env.labels import Spotter
 from doomq.recipe import schedule
 from doomq.spec import EITHER
 from doomq.store.folder import RunFolder
@@ -18,8 +14,7 @@ from doomq.store.folder import RunFolder
     ("scenario", "advice", "labels", "pressed"),
     [
         ("cig", aiming, {"ENEMY_BEARING": 13, "SHOULD_FIRE": 0}, {"TURN_LEFT_RIGHT_DELTA": -3}),
-        ("cig", aiming, {"ENEMY_BEARING": 0.3, "SHOULD_FIRE": 1}, {"ATTACK": 1}),
-        ("cig", aiming, {"ENEMY_BEARING": -1.5, "SHOULD_FIRE": 0}, {"TURN_LEFT_RIGHT_DELTA": 0.4}),
+        ("cig", aiming, {"ENEMY_BEARING": 1, "SHOULD_FIRE": 1}, {"ATTACK": 1}),
         ("cig", aiming, {"ENEMY_BEARING": EITHER, "SHOULD_FIRE": 0, "SHOULD_ADVANCE": 1}, {"MOVE_FORWARD": 1}),
         ("basic", aiming, {"ENEMY_BEARING": -20, "SHOULD_FIRE": EITHER}, {"MOVE_RIGHT": 1}),
         ("freedoom2", aiming, {"ENEMY_BEARING": 30, "SHOULD_FIRE": 0, "ROUTE_BEARING": 0}, {}),
@@ -55,24 +50,6 @@ def test_a_rocket_waits_for_a_second_look_and_then_leads_by_its_flight(start):
     assert env._spotter._lead(-1, 1000, 1000, tic=3) == pytest.approx(30, abs=1)
 
 
-@pytest.mark.parametrize(
-    ("kind", "weapon", "stride", "bearing", "fire"),
-    [
-        ("Player", 2, 40, -5.71, 1),  # stepping 40 to the left puts a bot that is 400 ahead to the right
-        ("Player", 5, 40, -5.71, EITHER),  # a rocket is not fired until the aim is close
-        ("Player", 2, 900, 0, 1),  # a respawn is no stride
-        ("Monster", 4, 40, 0, 1),
-    ],
-)
-def test_in_a_duel_the_aim_allows_for_the_players_own_stride(kind, weapon, stride, bearing, fire):
-    box = {"x": 79, "width": 2, "height": 12}
-    enemy = SimpleNamespace(object_category=kind, object_position_x=400, object_position_y=0, **box)
-    state, spotter = SimpleNamespace(screen_buffer=np.zeros((120, 160)), labels=[enemy]), Spotter(bots=1)
-    for tic, y in (0, -stride), (4, 0):
-        spotter.look(state, {"POSITION_X": 0, "POSITION_Y": y, "SELECTED_WEAPON": weapon}, tic)
-    assert (spotter.labels["ENEMY_BEARING"], spotter.labels["SHOULD_FIRE"]) == pytest.approx((bearing, fire), abs=0.01)
-
-
 def test_the_advice_is_learnt_and_a_player_who_cannot_attack_gets_none():
     settings = SMALL | {"aim_loss": 1, "ratio": "1:2", "learning_rate": 0.003, "picture": "80x8"}
     rows = RunFolder(quietly("basic", settings=settings, steps=800).run).read_metrics()
@@ -89,15 +66,6 @@ def test_advice_fades_away_by_aim_until():
     recipe = planned("basic", aim_loss=0.4, aim_until=0.5, steps=100).recipe
     assert [schedule.aim_loss(recipe, steps) for steps in (0, 25, 50, 99)] == pytest.approx([0.4, 0.2, 0, 0])
     assert "aim_loss is 0" in planned("basic", aim_loss=0, aim_until=0.5).notes[0]
-
-
-def test_the_fading_stops_at_aim_kept():
-    recipe = planned("basic", aim_loss=0.4, aim_until=0.5, aim_kept=0.25, steps=100).recipe
-    assert [schedule.aim_loss(recipe, steps) for steps in (0, 25, 40, 100)] == pytest.approx([0.4, 0.2, 0.1, 0.1])
-    match, unadvised = planned("cig").recipe, planned("cig", aim_loss=0).recipe
-    assert schedule.aim_loss(match, match.steps) > 0 == schedule.aim_loss(unadvised, 0)
-    assert "never fades" in planned("basic", aim_loss=1, aim_kept=0.5).notes[0]
-    assert "aim_kept is 1" in planned("basic", aim_loss=1, aim_until=0.5, aim_kept=1).notes[0]
 
 
 def test_a_long_run_has_no_more_advice_than_aim_steps():

@@ -49,7 +49,7 @@ def learnt(blueprint):
     [
         ("defend_the_center", "fast", {}, 1),
         ("defend_the_center", "fast", {"precision": "bf16"}, 1),
-        ("cig", "fast", {"aim_kept": 0}, 2),  # the second once the advice has faded
+        ("cig", "fast", {}, 2),  # the second once the advice has faded
         ("basic", "c51m", {}, 1),
         ("basic", "rainbow", {}, 1),
         ("basic", "schulze", {}, 1),

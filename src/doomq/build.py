@@ -96,9 +96,7 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
     buttons, variables = checked("button", buttons), checked("game variable", variables)
     checked("resolution", [recipe.resolution])
-    groups = action_groups(
-        buttons, recipe.opposing_buttons, recipe.joint_actions, recipe.turn_speeds, recipe.left_alone
-    )
+    groups = action_groups(buttons, recipe.opposing_buttons, recipe.joint_actions, recipe.left_alone)
     return _fill(View, recipe, buttons=buttons, variables=variables, groups=groups)
 
 

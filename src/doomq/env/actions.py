@@ -14,9 +14,9 @@ _OPPOSITES = [
     {"LOOK_UP", "LOOK_DOWN"},
     {"SELECT_NEXT_WEAPON", "SELECT_PREV_WEAPON"},
 ]
-ANALOG_TURN = "TURN_LEFT_RIGHT_DELTA"  # its speeds are a setting
-# Degrees a tic for looking. For moving, the engine's running speed.
-_SPEEDS: dict[str, Sequence[float]] = {
+# Degrees a tic for turning and looking: aiming, following and sweeping. For moving, the engine's running speed.
+_SPEEDS = {
+    "TURN_LEFT_RIGHT_DELTA": (1, 3, 8),
     "LOOK_UP_DOWN_DELTA": (1,),
     "MOVE_FORWARD_BACKWARD_DELTA": (50,),
     "MOVE_LEFT_RIGHT_DELTA": (40,),
@@ -54,7 +54,7 @@ _SMALL = 54  # combinations: moving, strafing, turning and firing
 
 
 def action_groups(
-    buttons: Sequence[str], opposing: bool, joint: int, turn_speeds: Sequence[float], left_alone: Sequence[str] = ()
+    buttons: Sequence[str], opposing: bool, joint: int, left_alone: Sequence[str] = ()
 ) -> tuple[tuple[Buttons, ...], ...]:
     """One group of every combination if there are at most `joint`, and otherwise a group for each kind of button."""
     for name in (name for name in left_alone if name not in GROUPS):
@@ -68,13 +68,10 @@ def action_groups(
         )
     used = set(offered) - set(spare_buttons(offered))
     # SPEED also quickens on/off turns, which spoils aiming. With analog turns there is no reason to walk.
-    held = {"SPEED": 1} if {"SPEED", ANALOG_TURN} <= used else {}
-    speeds = _SPEEDS | {ANALOG_TURN: sorted(set(turn_speeds))}
-    values = {button: [sign * speed for speed in own for sign in (-1, 1)] for button, own in speeds.items()}
+    held = {"SPEED": 1} if {"SPEED", "TURN_LEFT_RIGHT_DELTA"} <= used else {}
     groups: list[tuple[Buttons, ...]] = []
     for members in GROUPS.values():
-        chosen = [button for button in members if button in used - held.keys()]
-        presses = [{button: value} for button in chosen for value in values.get(button, [1])]
+        presses = [{button: value} for button in members if button in used - held.keys() for value in _values(button)]
         if presses:
             always = {} if groups else held
             groups.append(tuple(tuple((always | press).get(name, 0) for name in buttons) for press in [{}, *presses]))
@@ -100,5 +97,8 @@ def _exclusive(buttons: Sequence[str], opposing: bool) -> list[set[str]]:
 
 def _combinations(buttons: Sequence[str], opposing: bool) -> float:
     pairs = len(_exclusive(buttons, opposing))
-    analog = ANALOG_TURN in buttons or _SPEEDS.keys() & set(buttons)
-    return float("inf") if analog else 3**pairs * 2 ** (len(buttons) - 2 * pairs)
+    return float("inf") if _SPEEDS.keys() & set(buttons) else 3**pairs * 2 ** (len(buttons) - 2 * pairs)
+
+
+def _values(button: str) -> list[int]:
+    return [sign * speed for speed in _SPEEDS[button] for sign in (-1, 1)] if button in _SPEEDS else [1]

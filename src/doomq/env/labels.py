@@ -12,9 +12,7 @@ from doomq.spec import EITHER, ENEMY, ENEMY_BEARING, SHOULD_ADVANCE, SHOULD_FIRE
 _SMALLEST = 1 / 18  # of the screen's height. A speck is hard to tell from a wall's texture, and harder to hit
 _ON_TARGET, _OFF_TARGET = 3, 15  # degrees beside an enemy; a pistol's bullet has no spread or blast to make up for that
 _SPREAD = 10  # degrees beside the aim that a shotgun reaches
-_DUEL = 10  # degrees beside a bot: the turn is made before the shot leaves
 _NEAR = 256  # map units
-_STRIDE = 160  # map units in a step, beyond which the player has teleported
 _PISTOL, _ROCKET_LAUNCHER = 2, 5
 _ROCKET_SPEED, _BLAST = 20, 150  # map units a tic, and map units
 
@@ -26,7 +24,6 @@ class Spotter:
         # Without bots, another player is a doll of the player's own, which a map's spare start leaves.
         self.kinds = ("Monster", "Player") if bots else ("Monster",)
         self._tracks: dict[int, deque[tuple[int, complex]]] = defaultdict(lambda: deque(maxlen=4))
-        self._here = complex(math.inf)
         self.labels: dict[str, float] = {}
         self.aim = 0.0  # 1 if a shot would go straight at an enemy, and 0 with none in view
 
@@ -36,25 +33,19 @@ class Spotter:
         def bearing_of(x: float) -> float:
             return math.degrees(math.atan(1 - 2 * x / width))  # the screen spans 90 degrees
 
-        here = complex(readings["POSITION_X"], readings["POSITION_Y"])
-        moved, self._here = here - self._here, here
         seen = {own.x + own.width / 2: own for own in state.labels or () if own.object_category in self.kinds}
         bearing, fire, advance, self.aim = float(EITHER), EITHER if seen else 0, 1, 0.0
         if large := [middle for middle, label in seen.items() if label.height >= _SMALLEST * height]:
             target = seen[middle := min(large, key=lambda middle: abs(2 * middle - width))]
             bearing, hold, weapon = bearing_of(middle), False, readings["SELECTED_WEAPON"]
             place = complex(target.object_position_x, target.object_position_y)
-            away = place - here
+            away = place - complex(readings["POSITION_X"], readings["POSITION_Y"])
             advance = 0 if abs(away) < _NEAR and target.object_category == "Monster" else EITHER
             if weapon == _ROCKET_LAUNCHER:
                 lead = self._lead(target.object_id, place, away, tic) if target.object_category == "Monster" else 0
                 bearing, hold = bearing + (lead or 0), lead is None or abs(away) < _BLAST
-            reach = _ON_TARGET * (weapon != _PISTOL)
-            if target.object_category == "Player":  # a duel is fought on the run, and takes many hits
-                bearing += walker.bearing(away - moved, away) if abs(moved) < _STRIDE and away else 0
-                reach = _ON_TARGET if weapon == _ROCKET_LAUNCHER else _DUEL
             miss = abs(bearing) - (bearing_of(target.x) - bearing_of(middle))
-            fire = 0 if hold or miss > _OFF_TARGET else 1 if miss < reach else EITHER
+            fire = 0 if hold or miss > _OFF_TARGET else 1 if miss < _ON_TARGET * (weapon != _PISTOL) else EITHER
             self.aim = 1 - math.sqrt(min(1, abs(bearing) / 45))
         dolls = [own for own in state.labels or () if own.object_category == "Player" and "Player" not in self.kinds]
         if any(bearing_of(own.x + own.width) - _SPREAD < 0 < bearing_of(own.x) + _SPREAD for own in dolls):

@@ -45,8 +45,7 @@ def advice_ends(recipe: Recipe) -> tuple[float, float]:
 
 
 def aim_loss(recipe: Recipe, steps: int) -> float:
-    fading = _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
-    return max(fading, recipe.aim_kept * recipe.aim_loss)
+    return _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:

@@ -60,7 +60,6 @@ AnyCase = BeforeValidator(_lower)
 Whole = Annotated[int, BeforeValidator(_number), AfterValidator(_storable)]
 Real = Annotated[float, BeforeValidator(_number)]
 Share = Annotated[Real, Field(ge=0, le=1)]
-TurnSpeed = Annotated[Real, Field(ge=0.01, le=180)]
 Size = Annotated[str, BeforeValidator(_size)]
 Name = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
 Parts = Annotated[list[str], BeforeValidator(_listed)]
@@ -108,7 +107,6 @@ class Recipe(BaseModel):
     left_alone: Annotated[list[Annotated[str, AnyCase]], BeforeValidator(_listed)] = []
     opposing_buttons: bool = True
     joint_actions: Whole = Field(256, ge=0, le=256)
-    turn_speeds: Annotated[list[TurnSpeed], Field(min_length=1, max_length=32)] = [1.0, 3.0, 8.0]
 
     # Observations
     resolution: Size = "160x120"
@@ -187,7 +185,6 @@ class Recipe(BaseModel):
     aim_loss: Real = Field(0.0, ge=0)
     aim_until: Annotated[Share | Literal["never"], AnyCase] = "never"
     aim_steps: Whole = Field(0, ge=0)
-    aim_kept: Share = 0
     errands: bool = False
     temporal_difference: bool = True
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"

@@ -1,6 +1,5 @@
 """The settings that other settings leave without effect."""
 
-import math
 from collections.abc import Collection, Iterator
 
 from doomq.recipe.schedule import advice_ends
@@ -26,11 +25,9 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("priority_exponent importance_exponent", not r.prioritized, "prioritized is false"),
         ("route_reward route_loss route_until", not r.search, "search is 0"),
         ("route_until", r.search and not r.route_loss, "route_loss is 0"),
-        ("aim_until aim_steps aim_kept errands", not r.aim_loss, "aim_loss is 0"),
+        ("aim_until aim_steps errands", not r.aim_loss, "aim_loss is 0"),
         ("aim_until", r.aim_loss and by_steps < by_share, "aim_steps ends the advice sooner"),
         ("aim_steps", r.aim_loss and r.aim_steps and by_share < by_steps, "aim_until ends the advice sooner"),
-        ("aim_kept", r.aim_loss and min(by_share, by_steps) == math.inf, "the advice never fades"),
-        ("aim_until aim_steps", r.aim_loss and r.aim_kept == 1, "aim_kept is 1"),
         ("temperature", not boltzmann, "exploration is epsilon"),
         ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
         ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),

@@ -10,7 +10,6 @@ from typing import Any
 
 from doomq.build import Blueprint, build
 from doomq.env import audio
-from doomq.env.actions import ANALOG_TURN
 from doomq.env.names import checked
 from doomq.env.scenario import Scenario
 from doomq.env.unused import unused_lines
@@ -86,8 +85,6 @@ def plan_run(
         notes.append("search has no effect, because it needs a player who walks, without bots or pay for staying alive")
     if "aim_loss" in chosen and resolved.aim_loss and not blueprint.aims:
         notes.append("aim_loss has no effect, because the player cannot attack")
-    if "turn_speeds" in chosen and (ANALOG_TURN not in blueprint.env.view.buttons or "turn" in resolved.left_alone):
-        notes.append(f"turn_speeds has no effect, because the agent does not press {ANALOG_TURN}")
     return replace(
         blueprint,
         notes=notes,
