@@ -41,7 +41,7 @@ def test_nothing_is_fetched_from_behind_a_shut_door(start, tmp_path):
 
 
 def test_each_map_is_surveyed_once_and_no_step_carries_its_sectors(start):
-    env, _ = start("cig", maps=["map01", "map02"])
+    env, _ = start("cig", maps=["map01", "map02"], errands=True)
     engines, floors = len(psutil.Process().children()), []
     for seed in range(4):
         env.reset(seed)
