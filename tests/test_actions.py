@@ -51,6 +51,22 @@ def test_the_settings_for_combat_follow_from_the_buttons_and_not_the_name(tmp_pa
     assert planned(analog).architecture.spec.sizes == (2, 7, 2)
 
 
+@pytest.mark.parametrize(
+    ("buttons", "living_reward", "kind", "discount"),
+    [
+        ("MOVE_LEFT MOVE_RIGHT", 1, "dodging", 0.75),
+        ("MOVE_LEFT MOVE_RIGHT", 0, "unarmed", 0.88),
+        ("MOVE_FORWARD TURN_LEFT TURN_RIGHT", 1, "unarmed", 0.88),
+        ("MOVE_LEFT MOVE_RIGHT ATTACK", 1, "gallery", 0.93),
+    ],
+)
+def test_only_a_player_who_lives_by_dodging_gets_the_shortest_horizon(tmp_path, buttons, living_reward, kind, discount):
+    blueprint = planned(
+        wads.write_room(tmp_path, f"available_buttons = {{ {buttons} }}\nliving_reward = {living_reward}")
+    )
+    assert (blueprint.tuned, blueprint.recipe.discount) == (kind, discount)
+
+
 def test_a_choice_of_weapons_keeps_the_advice_on_against_monsters_and_changes_no_match_or_level(tmp_path):
     guns = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
     assert planned(guns).recipe.aim_until == "never"

@@ -8,7 +8,7 @@ from typing import Any
 
 _PACKAGE = Path(__file__).parent
 # Of scenario. A recipe can have a section for each.
-KINDS = ("gallery", "unarmed", "maze", "combat", "arsenal", "match", "level")
+KINDS = ("gallery", "unarmed", "dodging", "maze", "combat", "arsenal", "match", "level")
 _MEASURES = {
     "defend_the_center": "kills",
     "health_gathering_supreme": "mean_health",

@@ -40,10 +40,12 @@ class Scenario:
         """Those of a recipe that apply to it, from the general to the particular."""
         match, armed, walks = with_bots or self.usual_bots(self.map), "ATTACK" in self.buttons, can_walk(self.buttons)
         chooses_weapons = not set(GROUPS["weapon"]).isdisjoint(self.buttons)
+        paid_to_live = self.rules["living_reward"] > 0
         kinds = {
             "gallery": armed and not walks,
             "unarmed": not armed,
-            "maze": not armed and walks and self.rules["living_reward"] <= 0,
+            "dodging": not armed and not walks and paid_to_live,
+            "maze": not armed and walks and not paid_to_live,
             "combat": is_combat(self.buttons),
             "arsenal": is_combat(self.buttons) and chooses_weapons and not (match or self.is_level),
             "match": is_combat(self.buttons) and match,
