@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence
 from doomq.bundled import shipped_agents
 
 DOCS = Path(__file__).parent.parent / "docs"
+RUNNERS = ["doomq", "Stable-Baselines3 PPO", "Sample Factory"]
 TUNED_SEEDS = (0, 1, 2)
 CLIPS = {"cig": ["--seed", 1, "--set", "time_limit=400"], "freedoom2": ["--seed", 0]}
 
@@ -48,17 +49,17 @@ def races():
     figure = Figure((10, 3.4), layout="constrained")
     for axes, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
         goal = result["goal"]
-        for colour, (name, runner) in enumerate({"doomq": result["doomq"], **result["peers"]}.items()):
+        for name, runner in {"doomq": result["doomq"], **result["peers"]}.items():
             for place, seed in enumerate({row["seed"] for row in runner["tried"]}):
                 points = [(row["seconds"], row["score"]) for row in runner["tried"] if row["seed"] == seed]
-                axes.plot(*zip(*points, strict=True), f"C{colour}.-", label=None if place else name)
+                axes.plot(*zip(*points, strict=True), f"C{RUNNERS.index(name)}.-", label=None if place else name)
         axes.axhline(goal["target"], color="grey", linestyle=":", label="the goal")
         tuned = any(row["seed"] in TUNED_SEEDS for row in result["doomq"]["tried"])
         title = goal["scenario"] + ", renamed" * goal.get("renamed", False) + ", tuned seeds" * tuned
         axes.set(title=title, xlabel="seconds of training", ylabel=goal["measure"].replace("_", " "))
         axes.set(xlim=(0, None), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(DOCS / "race.png")
 
 

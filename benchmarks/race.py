@@ -64,17 +64,20 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", required=True, help="ones that no tuning has seen")
     parser.add_argument("--lengths", type=int, nargs="+", required=True, help="doomq's steps")
     parser.add_argument("--sample-factory", metavar="PYTHON", type=os.path.abspath, help="its environment's python")
+    parser.add_argument("--no-ppo", action="store_true", help="where it is known to be the slower peer")
     parser.add_argument("--peer-seeds", type=int, default=3, help="how many of the seeds a peer gets")
     parser.add_argument("--limit", type=int, default=300, help="seconds of training for each seed of a peer")
     parser.add_argument("--every", type=int, default=10, help="seconds between a peer's snapshots")
     options = parser.parse_args()
+    if options.no_ppo and not options.sample_factory:
+        parser.error("--no-ppo leaves no peer; give --sample-factory")
     goal = {"scenario": options.scenario, **GOALS[options.scenario], "episodes": EPISODES}
     with tempfile.TemporaryDirectory() as scratch:
         cfg = str(renamed_copy(options.scenario, Path(scratch)) if goal.get("renamed") else options.scenario)
         ours = doomq_race(cfg, goal, options.seeds, options.lengths)
         course = goal | {"cfg": cfg, "seeds": options.seeds[: options.peer_seeds]}
         course |= {"limit": options.limit, "every": options.every}
-        peers = {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", course)}
+        peers = {} if options.no_ppo else {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", course)}
         if options.sample_factory:
             peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", course)
     sooner = min(peer["seconds"] for peer in peers.values()) / ours["seconds"]
