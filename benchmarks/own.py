@@ -8,7 +8,7 @@ from common import record, renamed_copy, trained
 
 # The measure, and the best that any agent of ours has scored or, for predict_position, the aim.
 BEST = {
-    "take_cover": ("return", 792),
+    "take_cover": ("return", 1068),
     "predict_position": ("return", 0.4),
     "basic": ("return", 82.6),
     "defend_the_center": ("kills", 25.3),
