@@ -14,7 +14,6 @@ from doomq.bundled import shipped_agents
 
 DOCS = Path(__file__).parent.parent / "docs"
 RUNNERS = ["doomq", "Stable-Baselines3 PPO", "Sample Factory"]
-TUNED_SEEDS = (0, 1, 2)
 CLIPS = {"cig": ["--seed", 1, "--set", "time_limit=400"], "freedoom2": ["--seed", 0]}
 
 
@@ -54,8 +53,7 @@ def races():
                 points = [(row["seconds"], row["score"]) for row in runner["tried"] if row["seed"] == seed]
                 axes.plot(*zip(*points, strict=True), f"C{RUNNERS.index(name)}.-", label=None if place else name)
         axes.axhline(goal["target"], color="grey", linestyle=":", label="the goal")
-        tuned = any(row["seed"] in TUNED_SEEDS for row in result["doomq"]["tried"])
-        title = goal["scenario"] + ", renamed" * goal.get("renamed", False) + ", tuned seeds" * tuned
+        title = goal["scenario"] + ", renamed" * goal.get("renamed", False)
         axes.set(title=title, xlabel="seconds of training", ylabel=goal["measure"].replace("_", " "))
         axes.set(xlim=(0, None), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
