@@ -1,9 +1,12 @@
-"""Studies on a real Ray. Every head starts inside `private_head`, so nothing leaves this machine."""
+"""Studies on a real Ray. Every head starts inside `private_head`, in an `offline` test, so nothing leaves."""
 
+import asyncio
 import contextlib
 import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +14,7 @@ import psutil
 import pytest
 from helpers import CLEAN_CFG, DOOMQ, IDEA, doomq_json, outcome, wait_until, write_study
 
+from doomq import loopback
 from doomq.store.folder import RunFolder
 from doomq.study.design import plan_jobs, read_study
 from doomq.study.parcel import unpack
@@ -20,46 +24,106 @@ from doomq.study.sweep import sweep
 NODE = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
 
 
-@pytest.fixture(autouse=True)
-def private():
-    with private_head():
-        yield
+def offline(test):
+    """Runs the test in a network with only loopback, where the system allows one."""
+    if os.environ.get("DOOMQ_TEST_OFFLINE") or not loopback.is_possible():
+        return test
+
+    def confined(tmp_path):
+        command = [*loopback.PREFIX, sys.executable, "-m", "pytest", "-q", f"{__file__}::{test.__name__}"]
+        done = subprocess.run(
+            [*command, "--basetemp", tmp_path],
+            env=os.environ | {"DOOMQ_TEST_OFFLINE": "1"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+
+    return confined
 
 
 @pytest.fixture
-def cluster(private, monkeypatch):
+def cluster(monkeypatch):
     """Its head takes no runs, so each is on a node that the test adds."""
     monkeypatch.setenv("RAY_health_check_period_ms", "500")
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(initialize_head=True, head_node_args=NODE | {"num_cpus": 0, "include_dashboard": False})
-    yield cluster
-    cluster.shutdown()
+    with private_head():
+        cluster = Cluster(initialize_head=True, head_node_args=NODE | {"num_cpus": 0, "include_dashboard": False})
+        yield cluster
+        cluster.shutdown()
 
 
 def requests_of_a_head():
-    """What a head would ask for as it starts, with the request function mocked."""
+    """The addresses that a head's module for usage statistics turns to as it starts. The transport is mocked."""
     from ray._common.usage import usage_lib
+    from ray.dashboard.modules.usage_stats.usage_stats_head import UsageStatsHead
 
-    with mock.patch.object(usage_lib.requests, "get") as get:
-        usage_lib.get_cluster_config_to_report(str(Path("~/ray_bootstrap_config.yaml").expanduser()))
-    return get.call_count
+    head = UsageStatsHead(mock.Mock(http_host="127.0.0.1", http_port=0))
+    with (
+        mock.patch("requests.Session.send") as send,
+        mock.patch.object(UsageStatsHead, "gcs_client"),
+        mock.patch.object(usage_lib, "is_ray_init_cluster", return_value=False),
+    ):
+        asyncio.run(head.run())
+    return [call.args[0].url for call in send.call_args_list]
 
 
-def test_a_head_asks_no_cloud_where_it_is(tmp_path, monkeypatch):
-    assert requests_of_a_head() == 0
+@pytest.mark.parametrize(("variable", "host"), [("HOME", "169.254"), ("RAY_USAGE_STATS_REPORT_URL", "usage-stats")])
+def test_a_head_asks_no_cloud_where_it_is_and_reports_to_nobody(variable, host, tmp_path, monkeypatch):
+    with private_head(), monkeypatch.context() as unguarded:
+        assert requests_of_a_head() == []
+        unguarded.setenv("HOME", str(tmp_path)) if variable == "HOME" else unguarded.delenv(variable)
+        assert host in requests_of_a_head()[0]
+
+
+def test_the_head_of_the_manual_sends_nothing(tmp_path, monkeypatch):
+    manual = (Path(__file__).parent.parent / "docs/studies.md").read_text()
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert requests_of_a_head() > 0
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")  # as --disable-usage-stats does
+    monkeypatch.setenv(*re.search(r"^(\w+)=(\S+) ray start --head --disable-usage-stats", manual, re.M).groups())
+    subprocess.run(re.search(r"^echo .*", manual, re.M)[0], shell=True, check=True)
+    assert requests_of_a_head() == []
 
 
 @pytest.mark.parametrize(("address", "variable"), [("local", ""), ("auto", "local")])
-def test_the_head_that_a_sweep_starts_asks_none_either(address, variable, tmp_path, monkeypatch):
+def test_the_head_that_a_sweep_starts_is_private_though_ray_was_imported(address, variable, tmp_path, monkeypatch):
+    from ray._private import ray_constants
+
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_ADDRESS", variable)
-    asked = []
-    monkeypatch.setattr("doomq.study.cluster.run_on_ray", lambda *_: asked.append(requests_of_a_head()))
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    seen = []
+    monkeypatch.setattr(
+        "doomq.study.cluster.run_on_ray",
+        lambda *_: seen.append((requests_of_a_head(), ray_constants.ENABLE_RAY_CLUSTER)),
+    )
     sweep(write_study(tmp_path), ray=address)
-    assert asked == [0] and os.environ["HOME"] == str(tmp_path)
+    assert seen == [([], False)] and os.environ["HOME"] == str(tmp_path) and ray_constants.ENABLE_RAY_CLUSTER
+
+
+@offline
+def test_a_local_head_listens_on_loopback_alone_though_ray_was_imported(tmp_path):
+    import ray
+
+    listening = set()
+
+    def listeners(*_):
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                listening.update(own.laddr.ip for own in process.net_connections() if own.status == "LISTEN")
+        return ray.is_initialized()
+
+    with mock.patch("doomq.study.sweep._ticker", return_value=listeners):
+        assert sweep(write_study(tmp_path), ray="local").runs[0]["status"] == "finished"
+    assert listening and all(address.removeprefix("::ffff:") in ("127.0.0.1", "::1") for address in listening)
+
+
+@offline
+def test_rays_tests_have_no_way_out():
+    if not loopback.is_possible():
+        pytest.skip("this system allows no network namespace")
+    assert [name for name, link in psutil.net_if_stats().items() if link.isup] == ["lo"]
 
 
 def under_way(out, beyond=0):
@@ -76,6 +140,7 @@ def sweeping(study, cluster, out):
             driver.kill()
 
 
+@offline
 def test_a_sweep_waits_for_its_first_node_and_exits_143_on_sigterm(cluster, tmp_path):
     with sweeping(write_study(tmp_path, {"steps": 10**6}), cluster, tmp_path / "out") as driver:
         assert any("waiting for one to join" in line for line in driver.stderr)
@@ -100,6 +165,7 @@ def test_events_come_home_into_the_file_that_tensorboard_has_open(tmp_path):
         assert live.read() == b" two"
 
 
+@offline
 def test_runs_finish_once_when_a_worker_is_stopped_and_a_node_is_lost(cluster, cfg, tmp_path):
     settings, out = (
         {"steps": 3000, "checkpoint_seconds": 0.2, "losses": "idea.py:Guess", "reward": "idea.py:Restless"},

@@ -3,30 +3,26 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from doomq.env import derived, rewards
 from doomq.env.actions import action_groups
 from doomq.env.config import EnvConfig
-from doomq.env.levels import Stage
 from doomq.env.names import POSITIONAL, checked
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
 from doomq.errors import InputError
 from doomq.experience import Weights, record_type
+from doomq.game import build_env
 from doomq.learning.config import LearnerConfig
 from doomq.network.architecture import Architecture, Convolution
 from doomq.parts.code import NO_CODE, Code
 from doomq.parts.part import OUR_LOSSES, Part, PartError
-from doomq.recipe import settings
-from doomq.recipe.settings import MAX_TICS, Recipe
+from doomq.recipe.settings import Recipe
 from doomq.replay.ring import ReplayConfig
 from doomq.spec import ENEMY, FROM_ENEMIES, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Spec
 from doomq.workers.messages import CollectorConfig
-
-DEFAULT_TIME_LIMIT = 4200
-Config = TypeVar("Config")
 
 
 class WarmStart(NamedTuple):
@@ -85,50 +81,24 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
         env = replace(env, view=(view := replace(view, labels=(*view.labels, *FROM_ROUTE))))
     architecture = build_architecture(recipe, view.spec, code)
     record = record_type(view.spec, 2 * recipe.memory * recipe.stored_state)
-    replay = _fill(
-        ReplayConfig, recipe, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
+    replay = recipe.fill(ReplayConfig, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
         capacity=recipe.replay, longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
     )  # fmt: skip
-    collector = _fill(CollectorConfig, recipe, record=record)
-    return Blueprint(recipe, env, architecture, collector, replay, _fill(LearnerConfig, recipe, losses=losses), code)
+    collector = recipe.fill(CollectorConfig, record=record)
+    return Blueprint(recipe, env, architecture, collector, replay, recipe.fill(LearnerConfig, losses=losses), code)
 
 
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
     buttons, variables = checked("button", buttons), checked("game variable", variables)
     checked("resolution", [recipe.resolution])
     groups = action_groups(buttons, recipe.opposing_buttons, recipe.joint_actions, recipe.left_alone)
-    return _fill(View, recipe, buttons=buttons, variables=variables, groups=groups)
-
-
-def build_env(recipe: Recipe, scenario: Scenario, view: View, tics: int | None = None, **reward: Any) -> EnvConfig:
-    limit = tics or recipe.time_limit or min(scenario.time_limit, MAX_TICS) or DEFAULT_TIME_LIMIT
-    horizon = limit if recipe.discount == 1 else min(limit, recipe.frame_skip / (1 - recipe.discount))
-    return _fill(
-        EnvConfig,
-        recipe,
-        scenario=scenario,
-        view=view,
-        time_limit=limit,
-        horizon=horizon,
-        stages=_stages(recipe, scenario),
-        **reward,
-    )
-
-
-def _stages(recipe: Recipe, scenario: Scenario) -> list[Stage]:
-    stages = []
-    for stage in [*recipe.curriculum, settings.Stage(until=1)]:
-        maps = tuple(stage.maps or recipe.maps or [scenario.map])
-        usual = min(filter(None, map(scenario.usual_bots, maps)), default=0)
-        bots = recipe.bots if stage.bots == "same" else stage.bots
-        stages.append(Stage(maps, stage.skill or recipe.skill, bots or usual))
-    return stages
+    return recipe.fill(View, buttons=buttons, variables=variables, groups=groups)
 
 
 def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:
     convolutions = tuple(Convolution(*layer) for layer in recipe.convolutions)
     atoms = 1 if recipe.head == "scalar" else recipe.atoms
-    architecture = _fill(Architecture, recipe, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None)
+    architecture = recipe.fill(Architecture, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None)
     if recipe.encoder:
         from doomq.network.plugged import measure  # and with it torch
 
@@ -165,9 +135,3 @@ def _as_bad_input() -> Iterator[None]:
         yield
     except PartError as error:
         raise InputError(str(error)) from error.__cause__
-
-
-def _fill(config: type[Config], recipe: Recipe, **given: Any) -> Config:
-    """A part's fields that are not given come from the settings of the same names."""
-    names = [field.name for field in fields(config)]  # type: ignore[arg-type]
-    return config(**{name: getattr(recipe, name) for name in names if hasattr(recipe, name)} | given)

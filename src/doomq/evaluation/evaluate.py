@@ -8,7 +8,6 @@ from typing import Any
 
 from doomq import seeds
 from doomq.arguments import real, whole
-from doomq.build import build_env
 from doomq.env.config import EnvConfig
 from doomq.env.scenario import load_scenario
 from doomq.env.unused import borrowed_maps
@@ -16,6 +15,7 @@ from doomq.errors import InputError
 from doomq.evaluation import record as recording
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.files import user_path
+from doomq.game import build_env
 from doomq.machine import allowed_cores
 from doomq.policy.agent import Agent
 from doomq.policy.fast import Policy

@@ -1,9 +1,10 @@
 """Every setting of one agent and its training. The defaults are plain DQN; named recipes layer over them."""
 
 import re
+from dataclasses import fields
 from fractions import Fraction
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -12,6 +13,7 @@ from doomq.arguments import plain
 MAX_PICTURE_SIDE = 640
 MAX_PLAYERS = 256
 MAX_TICS = 1_000_000
+Config = TypeVar("Config")
 
 
 def _ratio(value: Any) -> str:
@@ -240,6 +242,11 @@ class Recipe(BaseModel):
     @property
     def least_replay_per_player(self) -> int:
         return self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk
+
+    def fill(self, config: type[Config], **given: Any) -> Config:
+        """A part's config. Its fields that are not given come from the settings of the same names."""
+        names = [field.name for field in fields(config)]  # type: ignore[arg-type]
+        return config(**{name: getattr(self, name) for name in names if hasattr(self, name)} | given)
 
     @field_validator("*", mode="before")
     @classmethod
