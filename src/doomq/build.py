@@ -80,9 +80,10 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
     if recipe.search and recipe.route_loss and env.searchable_maps:
         env = replace(env, view=(view := replace(view, labels=(*view.labels, *FROM_ROUTE))))
     architecture = build_architecture(recipe, view.spec, code)
-    record = record_type(view.spec, 2 * recipe.memory * recipe.stored_state)
+    record = record_type(view.spec, architecture.state_size * recipe.stored_state)
     replay = recipe.fill(ReplayConfig, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
-        capacity=recipe.replay, longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
+        state_size=architecture.state_size, capacity=recipe.replay,
+        longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
     )  # fmt: skip
     collector = recipe.fill(CollectorConfig, record=record)
     return Blueprint(recipe, env, architecture, collector, replay, recipe.fill(LearnerConfig, losses=losses), code)

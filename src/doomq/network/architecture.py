@@ -95,6 +95,11 @@ class Architecture:
         return {name: tuple(axis.size for axis in axes) for name, axes in self.tensors().items()}
 
     @property
+    def state_size(self) -> int:
+        """Numbers that the network carries from one step to the next."""
+        return 2 * self.memory
+
+    @property
     def parameters(self) -> int:
         return sum(map(math.prod, self.shapes.values())) + (self.encoder.parameters if self.encoder else 0)
 

@@ -35,7 +35,7 @@ class ReplayConfig:
     envs: int
     capacity: int
     frame_stack: int
-    memory: int
+    state_size: int
     batch: int
     sequence: int
     burn_in: int
@@ -120,7 +120,7 @@ class Replay:
             counted = counted & (ends - positions[trained] <= records["index"][-2])
         continues = (records["acted"] & ~first)[config.burn_in + 1 :]
         continues[-1] = False
-        state = records["state"][0] if config.stored_state else np.zeros((len(ends), 2 * config.memory), "f4")
+        state = records["state"][0] if config.stored_state else np.zeros((len(ends), config.state_size), "f4")
         return Batch(
             frames=self.frames[stacked],
             inputs=self.records["inputs"][stacked].reshape(*positions.shape, -1),

@@ -67,7 +67,9 @@ class Trainer:
         self.tally = Tally(unpaid=True)
         self._unread: list[torch.Tensor] = []  # losses
         self.time_spent: dict[str, float] = defaultdict(float)
-        self._env_states = [EnvState(np.zeros(2 * recipe.memory, np.float32)) for _ in range(recipe.players)]
+        self._env_states = [
+            EnvState(np.zeros(blueprint.architecture.state_size, np.float32)) for _ in range(recipe.players)
+        ]
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
         self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
 

@@ -17,7 +17,7 @@ class Board:
         layout = np.dtype(
             [
                 ("inputs", "f4", (envs, stack * len(spec.inputs))),
-                ("memory", "f4", (envs, 2 * architecture.memory)),
+                ("memory", "f4", (envs, architecture.state_size)),
                 ("values", "f4", (envs, sum(spec.sizes))),
                 ("frames", "u1", (envs, stack, *architecture.frame_shape)),
             ]
