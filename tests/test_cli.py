@@ -1,12 +1,15 @@
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from helpers import doomq_json, planned, run_doomq
 from PIL import Image
+from typer.testing import CliRunner
 
 import doomq
+from doomq import cli
 from doomq.bundled import measure_of, shipped_agents
 from doomq.store.agent_file import open_agent
 
@@ -32,6 +35,7 @@ def test_light_parts_do_not_import_the_heavy_ones(module, absent):
         ("train basic --set bach=3", "nearest: batch"),
         ("train basic --steps 0", "steps = 0"),
         ("train basic --steps 5 --minutes 1", "not both"),
+        ("train basic --unaided --set unaided=false", "not both"),
         ("train basic --device gpu", "unknown device"),
         ("train basic --set replay=200000000 --set picture=32x32", "GB"),
         ("train ~nouser/a.cfg", "no such user"),
@@ -54,6 +58,25 @@ def test_dry_run_describes_the_run_and_writes_nothing():
     assert (plan["steps"], plan["updates"], plan["settings"]["ratio"]) == (42_000, 168_000, "4:1")
     assert plan["parameters"] == 296 + 584 + 193 * 128 + 129 * 8 and plan["replay_bytes"] == 10_000 * (1350 + 20)
     assert not list(Path().iterdir())
+
+
+def test_the_version_is_shown():
+    assert run_doomq("--version").stdout == f"doomq {version('doomq')}\n"
+
+
+def test_train_hands_over_its_scenarios_and_prints_a_score_for_each(monkeypatch):
+    scores, asked = {name: doomq.evaluate("basic", episodes=1, seed=seed) for seed, name in enumerate("ab")}, []
+
+    def train(scenario, settings, **_):
+        asked.append((scenario, settings))
+        return doomq.Run(Path("run"), 1, 1, 1.0, {"scenarios": scores})
+
+    monkeypatch.setattr("doomq.training.train.train", train)
+    _, several = (CliRunner().invoke(cli.app, line.split()) for line in ("train a", "train a b --unaided"))
+    assert asked == [("a", {}), (["a", "b"], {"unaided": True})]
+    assert [line.split(",")[0] for line in several.stdout.splitlines()[1:]] == [
+        f"{name}: return {own['mean']['return']:g}" for name, own in scores.items()
+    ]
 
 
 def test_list_names_what_is_bundled():

@@ -36,16 +36,37 @@ TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a stored run'
 OtherScenario = Annotated[str | None, typer.Option(help="Play this one instead of the agent's own.")]
 Weights = Annotated[str, typer.Option(metavar="last|best|STEP", help="Which of a run's weights.")]
 Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedules stretch to fit.")]
+Unaided = Annotated[
+    bool, typer.Option("--unaided", help="Learn from the scenario's reward and the agent's view alone.")
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"doomq {version('doomq')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
 def train(
-    scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or the path of a .cfg.")],
+    scenarios: Annotated[
+        list[str], typer.Argument(metavar="SCENARIO...", help="Bundled scenarios' names, or paths of .cfg files.")
+    ],
     recipe: Annotated[
         str | None, typer.Option(help="A recipe's name, or the path of a .toml; by default fast.")
     ] = None,
     init: Annotated[str | None, typer.Option(metavar="AGENT", help="Start from this run or shipped agent.")] = None,
     overrides: Overrides = None,
+    unaided: Unaided = False,
     steps: Steps = None,
     minutes: Annotated[float | None, typer.Option(help="Choose the steps to take about this long.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed, steps and machine give the same weights.")] = 0,
@@ -58,11 +79,12 @@ def train(
 ) -> None:
     """Train an agent, then score it."""
     from doomq import seeds
-    from doomq.recipe.loading import parse_overrides, to_toml
+    from doomq.recipe.loading import to_toml
     from doomq.training import train as runs
     from doomq.training.plan import checked_device, describe, warnings_for
 
-    settings = parse_overrides(overrides or [])
+    scenario: Any = scenarios if len(scenarios) > 1 else scenarios[0]
+    settings = _settings(overrides, unaided)
     if dry_run:
         blueprint = runs.prepare(scenario, recipe, settings, steps, minutes, init, trust_code)
         seeds.checked(seed), checked_device(device)
@@ -112,7 +134,6 @@ def evaluate(
 ) -> None:
     """Score an agent on the scenario's own reward."""
     from doomq.evaluation.evaluate import evaluate
-    from doomq.recipe.loading import parse_overrides
 
     result = evaluate(
         agent,
@@ -125,7 +146,7 @@ def evaluate(
         weights=weights,
         record=record,
         trust_code=trust_code,
-        settings=parse_overrides(overrides or []),
+        settings=_settings(overrides),
     )
     _show(as_json, result, _score(result))
 
@@ -147,14 +168,13 @@ def watch(
 ) -> None:
     """Write a video of an episode, with the agent's action values beside it."""
     from doomq.evaluation.watch import Showing, watch
-    from doomq.recipe.loading import parse_overrides
 
     if live and out:
         raise InputError("give --live or --out, not both")
     video = None if live else user_path(out or f"{user_path(agent).resolve().name}-seed{seed}.mp4")
     result = watch(
         agent, seed, Showing(video, saliency=saliency), weights=weights, scenario=scenario,
-        settings=parse_overrides(overrides or []), trust_code=trust_code, progress=True,
+        settings=_settings(overrides), trust_code=trust_code, progress=True,
     )  # fmt: skip
     _show(as_json, result, _score(result) + (f"\nwrote {video}" if video else ""))
 
@@ -172,9 +192,8 @@ def compare(
 ) -> None:
     """Play two agents on the same episodes, and say which is better."""
     from doomq.evaluation.compare import compare
-    from doomq.recipe.loading import parse_overrides
 
-    result = compare(a, b, episodes, seed, scenario, parse_overrides(overrides or []), trust_code)
+    result = compare(a, b, episodes, seed, scenario, _settings(overrides), trust_code)
     measure, (low, high) = result["measure"], result["interval"]
     lines = [
         f"{result[side]['agent']}: {measure.replace('_', ' ')} {result[side]['mean'][measure]:.5g}" for side in "ab"
@@ -210,6 +229,7 @@ def sweep(
     study: Annotated[str, typer.Argument(help="A bundled study's name, or the path of a .toml.")],
     out: Annotated[Path | None, typer.Option(help="The study's folder; by default studies/NAME.")] = None,
     overrides: Overrides = None,
+    unaided: Unaided = False,
     only: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Pick cells; repeat for more.")] = None,
     jobs: Annotated[int | None, typer.Option(help="Runs at a time; by default as cores and memory allow.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
@@ -224,7 +244,7 @@ def sweep(
     picks: dict[str, list[Any]] = {}
     for key, value in (pair for pick in only or [] for pair in parse_overrides([pick]).items()):
         picks.setdefault(key, []).append(value)
-    settings = parse_overrides(overrides or [])
+    settings = _settings(overrides, unaided)
     result = sweep(study, out=out, settings=settings, only=picks, jobs=jobs, ray=ray, device=device, dry_run=dry_run)
     _show(as_json, {"study": str(result.study), "runs": result.runs}, describe_runs(result.runs))
     if not dry_run and (failed := sum(run["status"] != "finished" for run in result.runs)):
@@ -267,7 +287,18 @@ def list_names(as_json: Json = False) -> None:
     )
 
 
+def _settings(overrides: list[str] | None, unaided: bool = False) -> dict[str, Any]:
+    from doomq.recipe.loading import parse_overrides
+
+    settings = parse_overrides(overrides or [])
+    if unaided and settings.setdefault("unaided", True) is not True:
+        raise InputError("give --unaided or --set unaided, not both")
+    return settings
+
+
 def _score(result: dict[str, Any]) -> str:
+    if "scenarios" in result:
+        return "\n".join(f"{name}: {_score(own)}" for name, own in result["scenarios"].items())
     count, parts = len(result["episodes"]), []
     match = result["mean"].get("frags") or any(episode.get("deaths", 0) > 1 for episode in result["episodes"])
     further = [*["frags", "deaths"] * bool(match), *(name for name in ("won", "exit") if result["mean"].get(name))]
