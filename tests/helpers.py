@@ -166,7 +166,7 @@ def toy_steps(recipe, episode, last_state=None):
 def toy_replay(recipe, episodes):
     replay = Replay(toy(recipe).replay)
     for episode in episodes:
-        replay.add({0: episode})
+        replay.add(episode, 0)
     return replay
 
 

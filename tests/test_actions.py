@@ -84,7 +84,7 @@ def test_a_bandit_whose_reward_is_a_sum_over_groups_learns_each_groups_best_choi
     records, replay = np.zeros(len(actions), blueprint.replay.record), Replay(blueprint.replay)
     records["action"], records["acted"], records["terminal"] = actions, True, True
     records["reward"] = [sum(own[choice] for own, choice in zip(worth, action, strict=True)) for action in actions]
-    replay.add({0: Steps(np.array([toy_frame(0)] * len(actions)), records)})
+    replay.add(Steps(np.array([toy_frame(0)] * len(actions)), records), 0)
     learner, rng = (
         Learner(build_network(blueprint.architecture), blueprint.learner, torch.device("cpu")),
         np.random.default_rng(0),

@@ -1,5 +1,6 @@
 """What a GPU needs of the learner and the workers. All but the cases marked `cuda` run on the CPU."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -115,31 +116,35 @@ def some_input(players, seed):
 def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_up_with(device):
     recipe = toy_recipe(**AGENTS["fast"], memory=8, players=4)
     learner, seen = toy_learner(recipe, device), some_input(4, 0)
-    policy = BatchedPolicy(learner.network)
+    policy = BatchedPolicy(learner.network, seen)
     for _ in range(2):
         learner.update(some_batch(recipe), 0.1, 0)
         policy.catch_up()
         worker = Policy(learner.network.architecture).load(export(learner.network))
         learner.update(some_batch(recipe), 0.1, 0)
-        assert np.hstack(policy(seen, 0)) == pytest.approx(np.hstack(worker(seen)), abs=1e-4)
+        assert np.hstack(policy(0)) == pytest.approx(
+            np.hstack(worker(seen)), abs=1e-4 if device == "cpu" else 1e-2
+        )  # TF32
+    policy.close()
 
 
 @on_each_device
 @pytest.mark.parametrize("agent", ["c51m", "rainbow"])
 def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
-    policy = BatchedPolicy(toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network)
-    one, another = (
-        PolicyInput(*map(np.concatenate, zip(some_input(2, n), some_input(2, 2), strict=True))) for n in (0, 1)
-    )
-    asked = [(one, 1), (another, 1), (one, 2)]
-    first, in_company, other = (np.hstack(policy(seen, seed))[2:].tolist() for seen, seed in asked)
-    assert first == in_company != other
+    network = toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network
+    seen, answers = some_input(4, 0), []
+    with contextlib.closing(BatchedPolicy(network, seen)) as policy:
+        for company, seed in [(1, 1), (2, 1), (1, 2)]:
+            for whole, part in zip(seen, some_input(2, company), strict=True):
+                whole[:2] = part
+            answers.append(np.hstack(policy(seed))[2:].tolist())
+    assert answers[0] == answers[1] != answers[2]
 
 
 @pytest.fixture
 def acting_on_the_device(monkeypatch):
     """With two workers, on any machine."""
-    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network: True)
+    monkeypatch.setattr("doomq.training.sampler.acts_on_device", lambda network: True)
     monkeypatch.setattr("doomq.training.rig.share_cores", lambda blueprint, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
     monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
 
@@ -183,5 +188,5 @@ def test_a_run_that_acts_on_the_device_plays_as_one_whose_workers_act(acting_on_
         return [row for row in rows if row["kind"] == "episode"]
 
     batched = episodes("batched")
-    monkeypatch.setattr("doomq.training.collectors.acts_on_device", lambda network: False)
+    monkeypatch.setattr("doomq.training.sampler.acts_on_device", lambda network: False)
     assert episodes("apart") == batched != []

@@ -1,5 +1,8 @@
 """Episodes on the real engine."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +10,10 @@ from helpers import CLEAN_CFG, SMALL, planned
 
 from doomq.build import reward_terms
 from doomq.env.rewards import Step, training_reward
-from doomq.experience import EnvState
+from doomq.experience import env_states
 from doomq.network.model import build_network, export
 from doomq.recipe.loading import load_recipe
+from doomq.workers.buffers import shared_file
 from doomq.workers.collector import collect
 from doomq.workers.messages import Assignment, Chunk
 from doomq.workers.workspace import Workspace
@@ -63,14 +67,13 @@ def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start
 
 
 def chunk(env, blueprint, steps, stake=0.0):
-    state = EnvState(np.zeros(2 * blueprint.recipe.memory, np.float32), stake=stake)
-    network, workspace = (
-        build_network(blueprint.architecture),
-        Workspace(blueprint.env, blueprint.architecture, [env], None),
-    )
-    return network, collect(
-        workspace, export(network), [Assignment(0, steps, state)], Chunk(blueprint.collector, 0, 0, 1)
-    )[0]
+    states, config = env_states(1, blueprint.architecture.state_size), replace(blueprint.collector, chunk=steps)
+    states["stake"], network = stake, build_network(blueprint.architecture)
+    with shared_file() as file:
+        workspace = Workspace(blueprint.env, blueprint.architecture, [env], file.fileno())
+        rollout = collect(workspace, export(network), Assignment(0, np.array([steps]), states), Chunk(config, 0, 0, 1))
+    stored, _ = workspace.buffers(config).steps(np.pad(rollout.counts, (0, config.players - 1)))
+    return network, SimpleNamespace(steps=stored, episodes=rollout.episodes, stake=rollout.states["stake"][0])
 
 
 def test_hints_are_in_units_of_the_stake_and_at_most_one():
@@ -83,8 +86,8 @@ def test_hints_are_in_units_of_the_stake_and_at_most_one():
 def test_the_stake_follows_the_scale_of_the_scenarios_reward(start, cfg, scale):
     text = CLEAN_CFG.replace("-2", str(-2 * scale))
     _, rollout = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
-    assert rollout.state.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
-    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].state.stake == 1e6
+    assert rollout.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
+    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].stake == 1e6
 
 
 def test_octaves_add_waves_of_each_variable_before_the_last_action(start):

@@ -34,7 +34,7 @@ def filled(recipe, players):
     )
     for player, (frames, records) in enumerate(histories):
         for start in range(0, len(records), 2):
-            replay.add({player: Steps(frames[start : start + 2], records[start : start + 2])})
+            replay.add(Steps(frames[start : start + 2], records[start : start + 2]), player)
     return replay, histories
 
 

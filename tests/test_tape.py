@@ -25,7 +25,7 @@ def noise_in(blueprint, rng, steps=40):
     records["index"], records["acted"] = np.arange(steps) % 13, True
     records["terminal"] = records["index"] == 12
     replay = Replay(blueprint.replay)
-    replay.add({0: Steps(rng.integers(256, size=(steps, *blueprint.replay.frame_shape), dtype=np.uint8), records)})
+    replay.add(Steps(rng.integers(256, size=(steps, *blueprint.replay.frame_shape), dtype=np.uint8), records), 0)
     return replay
 
 

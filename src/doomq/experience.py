@@ -9,12 +9,11 @@ same environment holds what it saw next. An episode ends in one of two ways:
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from doomq.spec import Action, Spec
+from doomq.spec import Spec
 
 
 def record_type(spec: Spec, state: int) -> np.dtype:
@@ -36,7 +35,7 @@ def record_type(spec: Spec, state: int) -> np.dtype:
 
 
 class Steps(NamedTuple):
-    """Consecutive records of one environment."""
+    """Records with their frames. Those of one environment are consecutive."""
 
     frames: np.ndarray
     records: np.ndarray
@@ -73,15 +72,16 @@ class PolicyInput(NamedTuple):
     memory: np.ndarray  # [B, state], zero at an episode's start
 
 
-@dataclass
-class EnvState:
-    """Where an environment is. An episode is its seed and its actions, so this rebuilds the engine."""
-
-    memory: np.ndarray
-    episode: int = 0
-    actions: list[Action] = field(default_factory=list)
-    stake: float = 0.0  # see `rewards.Step`
-    stage: int = 0  # of the curriculum, when the episode began
+def env_states(envs: int, memory: int) -> np.ndarray:
+    """Where each environment is. An episode is its seed and its actions, so this and the replay rebuild its engine."""
+    fields = [
+        ("episode", "<i8"),
+        ("stage", "<i8"),  # of the curriculum, when the episode began
+        ("index", "<i8"),  # steps taken in it
+        ("stake", "<f8"),
+        ("memory", "<f4", (memory,)),
+    ]
+    return np.zeros(envs, fields)
 
 
 Weights = dict[str, np.ndarray]

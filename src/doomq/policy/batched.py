@@ -15,22 +15,31 @@ from doomq.network.stochastic import StochasticMode
 class BatchedPolicy:
     """It acts with a copy of the weights, on a stream of its own, so it neither sees the updates nor waits for them."""
 
-    def __init__(self, network: Network) -> None:
-        device = network.support.device
+    def __init__(self, network: Network, seen: PolicyInput) -> None:
+        """Each call reads `seen` as it then is."""
+        device, architecture = network.support.device, network.architecture
         self._network = copy.deepcopy(network).requires_grad_(False).eval()
         self._copies, self._originals = (list(n.state_dict().values()) for n in (self._network, network))
-        self._graph = Graph(self._decide, device, urgent=True, recorded=network.can_be_recorded)
+        self._graph = Graph(self._decide, device, tf32=True, urgent=True, recorded=network.can_be_recorded)
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
+        self.is_random = bool(architecture.dropout or architecture.noisy)
+        self._seen = seen._asdict()
+        # From pinned memory a GPU fetches the arrays by itself, with no copy in between.
+        self._pinned = [array.ctypes.data for array in seen if self._stream and array.size and _pin(array)]
+
+    def close(self) -> None:
+        while self._pinned:
+            torch.cuda.cudart().cudaHostUnregister(self._pinned.pop())
 
     def catch_up(self) -> None:
         torch._foreach_copy_(self._copies, self._originals)
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream())
 
-    def __call__(self, seen: PolicyInput, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Action values and the next memory. The rows are always as many, so that no row can change another's."""
         with torch.cuda.stream(self._stream):
-            answers = self._graph(seen._asdict(), seed).cpu().numpy()
+            answers = self._graph(self._seen, seed).cpu().numpy()
         choices = sum(self._network.architecture.spec.sizes)
         return answers[:, :choices], answers[:, choices:]
 
@@ -39,3 +48,7 @@ class BatchedPolicy:
         first = torch.zeros(frames.shape[:2], dtype=torch.bool, device=frames.device)
         outputs, memory = self._network(frames, seen["inputs"][None], first, seen["memory"], mode)
         return torch.cat([self._network.action_values(outputs[0]), memory], 1)
+
+
+def _pin(array: np.ndarray) -> bool:
+    return not int(torch.cuda.cudart().cudaHostRegister(array.ctypes.data, array.nbytes, 0))

@@ -68,24 +68,28 @@ class Replay:
         self._priorities = Priorities(math.prod(shape)) if config.prioritized else None
         self._top_mass = 1.0
 
-    def add(self, steps: Mapping[int, Steps]) -> None:
-        """Keyed by environment. They come together, so that their frames make one trip to a GPU."""
-        counts = {env: len(own.records) for env, own in steps.items()}
-        envs = np.repeat(list(counts), list(counts.values()))
-        positions = np.concatenate([self._heads[env] + np.arange(count) for env, count in counts.items()])
-        records = np.concatenate([own.records for own in steps.values()], dtype=self.records.dtype)
-        self.frames[envs, positions % self._length] = np.concatenate([own.frames for own in steps.values()])
-        self.records[envs, positions % self._length] = records
-        self._journal[envs, positions % self._journal.shape[1]] = records["action"]
-        for env, count in counts.items():
-            self._heads[env] += count
-            if not self._priorities:
-                continue
+    def add(self, steps: Steps, envs: np.ndarray | int) -> None:
+        """`envs` is each step's environment, in rising order."""
+        envs = np.broadcast_to(envs, len(steps.records))
+        counts = np.bincount(envs, minlength=len(self._heads))
+        positions = (self._heads - counts.cumsum() + counts)[envs] + np.arange(len(envs))
+        self.frames[envs, positions % self._length] = steps.frames
+        self.records[envs, positions % self._length] = steps.records
+        self._journal[envs, positions % self._journal.shape[1]] = steps.records["action"]
+        self._heads += counts
+        if self._priorities:
             # New steps get the top priority once their next frame is in; steps whose history is going get none.
-            changed = np.arange(self._heads[env] - count - 1, self._heads[env] + self._lead)
-            changed = np.where(changed < self._heads[env], changed, changed - self._length)
-            mass = self._top_mass * self._can_anchor(np.array(env), changed)
-            self._priorities.set(env * self._length + changed % self._length, mass)
+            envs, offsets = np.nonzero(np.arange(counts.max() + 1 + self._lead) <= counts[:, None] + self._lead)
+            changed = (self._heads - counts - 1)[envs] + offsets
+            changed = np.where(changed < self._heads[envs], changed, changed - self._length)
+            masses = self._top_mass * self._can_anchor(envs, changed)
+            played = counts[envs] > 0
+            self._priorities.set((envs * self._length + changed % self._length)[played], masses[played])
+
+    def last_actions(self, env: int, count: int) -> list[Action]:
+        return as_actions(
+            self._journal[env, np.arange(self._heads[env] - count, self._heads[env]) % self._journal.shape[1]]
+        )
 
     def can_sample(self) -> bool:
         envs = np.arange(len(self._heads))[:, None]

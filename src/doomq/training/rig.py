@@ -34,7 +34,7 @@ def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
         device = choose_device(device_name)
         machine.keep_freed_memory()
         with repeatable(len(plan.learner)):
-            trainer = Trainer(blueprint, seed, pool, list(plan.shares), device)
+            trainer = Trainer(blueprint, seed, pool, device)
             pool.ask_all(pool.collectors, ready)
             hardware = {
                 "cpu": machine.processor(),
@@ -42,7 +42,7 @@ def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
                 "device": device_name_of(device),
                 "precision": "bf16" if trainer.learner.bf16 else "fp32",
             }
-            with machine.pinned(plan.learner):
+            with machine.pinned(plan.learner), contextlib.closing(trainer.sampler):
                 yield Rig(trainer, pool, hardware)
 
 

@@ -3,9 +3,8 @@
 import logging
 import math
 import time
-import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,7 +15,7 @@ from doomq import seeds
 from doomq.advice import aiming, effects_of, steering
 from doomq.build import Blueprint
 from doomq.errors import RunError
-from doomq.experience import EnvState, Episode, Weights, as_ensemble, members
+from doomq.experience import Episode, Weights, as_ensemble, members
 from doomq.learning.demonstrations import Demonstration
 from doomq.learning.learner import Learner
 from doomq.learning.support import LOOKBACK, ReturnRange
@@ -24,11 +23,10 @@ from doomq.network.model import build_network, export
 from doomq.recipe import schedule
 from doomq.replay.frames import frames_on
 from doomq.replay.ring import Replay
-from doomq.spec import as_actions
 from doomq.store.checkpoint import Checkpoint
-from doomq.training.collectors import Collectors
+from doomq.training.sampler import Sampler
 from doomq.workers.collector import redraw
-from doomq.workers.messages import Assignment, Chunk, Rollout
+from doomq.workers.messages import Chunk
 from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
@@ -52,7 +50,7 @@ def _smoothed(average: float | None, loss: float) -> float:
 
 
 class Trainer:
-    def __init__(self, blueprint: Blueprint, seed: int, pool: Pool, shares: list[int], device: torch.device) -> None:
+    def __init__(self, blueprint: Blueprint, seed: int, pool: Pool, device: torch.device) -> None:
         recipe = self.recipe = blueprint.recipe
         self._seed, self._pool, self._collector = seed, pool, blueprint.collector
         start = blueprint.start.weights if blueprint.start else {}
@@ -62,14 +60,11 @@ class Trainer:
         self._aims, self._aiming = blueprint.aims, Demonstration(aiming, self._effects, recipe.aim_loss)
         if self._aims:
             self.learner.add_loss("aiming", self._aiming)
-        self._collectors = Collectors(pool, shares, network)
         self.replay = Replay(blueprint.replay, frames_on(device, blueprint.replay.frames_shape))
+        self.sampler = Sampler(pool, blueprint.collector, network, self.replay)
         self.tally = Tally(unpaid=True)
         self._unread: list[torch.Tensor] = []  # losses
         self.time_spent: dict[str, float] = defaultdict(float)
-        self._env_states = [
-            EnvState(np.zeros(blueprint.architecture.state_size, np.float32)) for _ in range(recipe.players)
-        ]
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
         self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
 
@@ -82,24 +77,25 @@ class Trainer:
         started = time.perf_counter()
         epoch_end = schedule.epoch_end(recipe, schedule.epoch_at(recipe, tally.steps) + 1)
         count = min(recipe.players * recipe.chunk, epoch_end - tally.steps)
-        self._send_workers_out(count)
-        rollouts = self._learn_while_they_play()
-        self._env_states = [rollout.state for rollout in rollouts]
-        self.replay.add({env: rollout.steps for env, rollout in enumerate(rollouts) if len(rollout.steps.records)})
+        self.sampler.start(self._chunk(), count)
+        self._learn()
+        learnt = time.perf_counter()
+        steps, envs, episodes = self.sampler.finish()
+        self.time_spent["waiting"] += time.perf_counter() - learnt
+        self.replay.add(steps, envs)
         tally.steps += count
         if schedule.cycle(recipe, tally.steps) > schedule.cycle(recipe, tally.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
         self._follow_returns()
-        self._follow_pay(rollouts)
+        self._follow_pay(steps.records["reward"])
         if tally.steps == epoch_end:
-            for _ in self._updates():
-                pass
+            self._learn()
             if recipe.target == "epoch":
                 self.learner.move_target()
         tally.seconds += time.perf_counter() - started
         if tally.steps == epoch_end or len(self._unread) >= UNREAD_LOSSES:
             self.read_losses()
-        return [episode for rollout in rollouts for episode in rollout.episodes]
+        return episodes
 
     def read_losses(self) -> None:
         """Bring the tally's up to date. That waits for a GPU and leaves it idle, so not every round does it."""
@@ -127,18 +123,14 @@ class Trainer:
 
     def export(self) -> Checkpoint:
         self.read_losses()
-        groups = len(self.learner.network.architecture.spec.groups)
-        players = {f"{n}.memory": s.memory for n, s in enumerate(self._env_states)}
-        players |= {
-            f"{n}.actions": np.array(s.actions, np.int16).reshape(-1, groups) for n, s in enumerate(self._env_states)
-        }
+        states = self.sampler.states
+        players = {f"{n}.memory": memory.copy() for n, memory in enumerate(states["memory"])}
+        players |= {f"{n}.actions": np.zeros(index, np.int8) for n, index in enumerate(states["index"])}
         state: dict[str, Any] = {
             "tally": asdict(self.tally),
             "updates": self.learner.updates,
             "returns": asdict(self._returns),
-            "episodes": [env_state.episode for env_state in self._env_states],
-            "stages": [state.stage for state in self._env_states],
-            "stakes": [state.stake for state in self._env_states],
+            **{f"{name}s": states[name].tolist() for name in ("episode", "stage", "stake")},
         }
         parts = {"replay": self.replay.export(), "players": players, "snapshots": as_ensemble({}, self._snapshots)}
         return Checkpoint(state, self.learner.export() | parts)
@@ -150,19 +142,21 @@ class Trainer:
         self.learner.restore(parts, state["updates"])
         self.replay.restore(parts["replay"])
         self._snapshots = members(parts.get("snapshots", {}))[1:]
-        self._env_states = [
-            EnvState(parts["players"][f"{n}.memory"], episode, as_actions(parts["players"][f"{n}.actions"]), *rest)
-            for n, (episode, *rest) in enumerate(zip(state["episodes"], state["stakes"], state["stages"], strict=True))
-        ]
+        for n, own in enumerate(zip(state["episodes"], state["stages"], strict=True)):
+            self.sampler.states[n] = (
+                *own,
+                len(parts["players"][f"{n}.actions"]),
+                state["stakes"][n],
+                parts["players"][f"{n}.memory"],
+            )
 
     def redraw(self, progress: Callable[[int, int], None], check: Callable[[], None]) -> None:
         fragments = list(self.replay.fragments())
         total, done, changed = sum(len(fragment.slots) for fragment in fragments), 0, 0
-        requests = [(fragment.seed, fragment.actions, len(fragment.slots)) for fragment in fragments]
-        for index, frames in self._pool.map(redraw, requests, check=check):
-            where = fragments[index].env, fragments[index].slots
-            self.replay.frames[where] = frames
-            changed += int((self.replay.records["checksum"][where] != [zlib.crc32(f) for f in frames]).sum())
+        requests = [(own.seed, own.actions, self.replay.records["checksum"][own.env, own.slots]) for own in fragments]
+        for index, (frames, differing) in self._pool.map(redraw, requests, check=check):
+            self.replay.frames[fragments[index].env, fragments[index].slots] = frames
+            changed += differing
             done += len(frames)
             progress(done, total)
         if changed:
@@ -170,25 +164,14 @@ class Trainer:
                 "%d of %d redrawn frames are not as they were, so the run will differ from here", changed, total
             )
 
-    def _send_workers_out(self, count: int) -> None:
+    def _chunk(self) -> Chunk:
         recipe, steps = self.recipe, self.tally.steps
-        assignments = [
-            # A short chunk's odd steps go round the environments.
-            Assignment(env, len(range((env - steps) % recipe.players, count, recipe.players)), env_state)
-            for env, env_state in enumerate(self._env_states)
-        ]
         epsilon, stage = schedule.epsilon(recipe, steps), schedule.stage(recipe, steps)
         led, advised = self._steers * schedule.led(recipe, steps), bool(self._aims and schedule.aim_loss(recipe, steps))
-        self._collectors.send_out(assignments, Chunk(self._collector, self._seed, steps, epsilon, stage, led, advised))
+        return Chunk(self._collector, self._seed, steps, epsilon, steps / recipe.steps, stage, led, advised)
 
-    def _learn_while_they_play(self) -> list[Rollout]:
-        started, learnt = time.perf_counter(), self.time_spent["learning"]
-        rollouts = self._collectors.wait(self._updates())
-        self.time_spent["waiting"] += time.perf_counter() - started - (self.time_spent["learning"] - learnt)
-        return rollouts
-
-    def _updates(self) -> Iterator[bool]:
-        """Make those that are due, yielding True after each."""
+    def _learn(self) -> None:
+        """Make the updates that are due."""
         recipe, tally, learner = self.recipe, self.tally, self.learner
         due = schedule.updates_due(recipe, tally.steps)
         if learner.updates >= due:
@@ -212,11 +195,11 @@ class Trainer:
             if recipe.prioritized:
                 self.replay.set_priorities(batch.anchors, result.errors.nan_to_num(0, 0).cpu().numpy())
             self.time_spent["learning"] += time.perf_counter() - started
-            yield True
+            self.sampler.serve()
 
-    def _follow_pay(self, rollouts: list[Rollout]) -> None:
+    def _follow_pay(self, rewards: np.ndarray) -> None:
         tally = self.tally
-        tally.unpaid = tally.unpaid and not any(rollout.steps.records["reward"].any() for rollout in rollouts)
+        tally.unpaid = tally.unpaid and not rewards.any()
         if tally.unpaid and tally.steps >= min(PATIENCE, self.recipe.steps):
             tally.unpaid = False
             log.warning(

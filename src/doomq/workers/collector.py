@@ -1,156 +1,185 @@
 """Training experience from a worker's environments, which act as one batch."""
 
-import itertools
 import logging
 import zlib
-from collections.abc import Sequence
+from collections import deque
 
 import numpy as np
 
 from doomq import seeds
 from doomq.advice import steering
-from doomq.env.env import Env, EpisodeLost
-from doomq.experience import EnvState, Episode, Steps, Weights
-from doomq.network.architecture import Architecture
+from doomq.env.env import EpisodeLost
+from doomq.experience import Episode, PolicyInput, Weights
 from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import among_the_best, boltzmann, greedy, random_actions
 from doomq.policy.fast import policy_input
 from doomq.spec import Action, as_actions
-from doomq.workers.messages import Assignment, Chunk, Question, Rollout
+from doomq.workers.messages import MAX_LOST_IN_A_ROW, ActionsRequest, Assignment, Chunk, Rollout, ValuesRequest
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
-MAX_LOST_IN_A_ROW = 5
 
 
-class _Recorder:
-    """One environment's share of a chunk."""
-
-    def __init__(self, env: Env, architecture: Architecture, assignment: Assignment, chunk: Chunk) -> None:
-        self.env, self.steps_left, self.memory = env, assignment.steps, assignment.state.memory
-        self._architecture, self._chunk = architecture, chunk
-        self.number, self._episode = assignment.env, assignment.state.episode
-        self._stage = assignment.state.stage
-        self._frames: list[np.ndarray] = []
-        self._rows: list[tuple] = []
-        self._episodes: list[Episode] = []
-        self._lost = 0
-        # A generator of its own, so that its steps do not depend on which others share its worker.
-        self.rng = np.random.default_rng([chunk.seed, seeds.Stream.ACTING, chunk.steps_done, assignment.env])
-        self._random_actions = random_actions(assignment.steps, env.spec, chunk.epsilon, self.rng)
-        self.led = bool(chunk.led) and self.rng.random() < chunk.led
-        if not chunk.advised:
-            env.end_advice()
-        if (env.seed, env.actions) != (self._seed(), assignment.state.actions):
-            self._reset(assignment.state.actions)
-        env.stake = assignment.state.stake
-
-    def random_action(self) -> np.ndarray:
-        taken = len(self._random_actions) - self.steps_left
-        return self._random_actions[taken - taken % self._chunk.config.epsilon_hold]
-
-    def step(self, frame: np.ndarray, action: Action, memory: np.ndarray) -> None:
-        env, seen = self.env, self._seen(frame)
-        try:
-            reward = env.step(action)
-        except EpisodeLost as lost:
-            self._drop(lost)
-            self._record(seen)
-            return self._next_episode()
-        self._record(seen, reward, action, acted=True, terminal=env.terminal)
-        self.memory, self._lost = memory, 0
-        self.steps_left -= 1
-        if env.over:
-            if not env.terminal:
-                self._record(self._seen(self._architecture.fold(env.observer.pictures[-1])))
-            self._episodes.append(env.episode())
-            self._next_episode()
-
-    def rollout(self) -> Rollout:
-        state = EnvState(self.memory, self._episode, list(self.env.actions), self.env.stake, self._stage)
-        steps = Steps(np.array(self._frames), np.array(self._rows, self._chunk.config.record))
-        return Rollout(steps, self._episodes, state)
-
-    def _seed(self) -> int:
-        return seeds.training_episode(
-            self._chunk.seed, self.number, self._episode, self._stage, len(self.env.config.stages)
-        )
-
-    def _next_episode(self) -> None:
-        self._episode, self._stage = self._episode + 1, self._chunk.stage
-        self.memory = np.zeros_like(self.memory)
-        self._reset([])
-
-    def _reset(self, actions: list[Action]) -> None:
-        try:
-            self.env.reset(self._seed(), actions)
-        except EpisodeLost as lost:
-            if actions:  # its earlier steps are stored, and the replay cannot mark a break after them
-                raise
-            self._drop(lost)
-            self._next_episode()
-
-    def _drop(self, lost: EpisodeLost) -> None:
-        self._lost += 1
-        if self._lost >= MAX_LOST_IN_A_ROW:
-            raise lost
-        log.warning("%s; dropping it", lost)
-
-    def _seen(self, frame: np.ndarray) -> tuple:
-        """Keeps the frame, and gives the fields of its record that are known before acting."""
-        env, memory = self.env, self.memory[: self._chunk.config.record["state"].shape[0]]
-        self._frames.append(frame)
-        return env.seed, len(env.actions), zlib.crc32(frame.data), env.observer.inputs[-1], env.labels(), memory
-
-    def _record(
-        self, seen: tuple, reward: float = 0.0, action: Action | int = 0, acted: bool = False, terminal: bool = False
-    ) -> None:
-        self._rows.append((*seen[:3], reward, action, acted, terminal, *seen[3:]))
-
-
-def collect(
-    workspace: Workspace, weights: Weights | None, assignments: Sequence[Assignment], chunk: Chunk
-) -> list[Rollout]:
-    """Play one chunk. The result depends on the arguments alone, so a new worker can play it again.
+def collect(workspace: Workspace, weights: Weights | None, assignment: Assignment, chunk: Chunk) -> Rollout:
+    """Play one chunk. The result follows from the arguments and the run so far, so a new worker can play it again.
 
     Without weights, the trainer's network gives the action values.
     """
-    architecture, config, spec = workspace.architecture, chunk.config, workspace.architecture.spec
-    policy = workspace.policy.load(weights) if weights else None
-    recorders = [_Recorder(env, architecture, own, chunk) for env, own in zip(workspace.envs, assignments, strict=True)]
-    for turn in itertools.count():
-        if not (playing := [recorder for recorder in recorders if recorder.steps_left]):
-            break
-        memory = np.array([recorder.memory for recorder in playing])
-        seen = policy_input(architecture, [recorder.env.observer for recorder in playing], memory)
-        mode = StochasticMode([recorder.rng for recorder in playing], dropout=True, noise=True)
-        if policy:
-            values, memory = policy(seen, mode)
-        else:
-            values, memory = workspace.ask_trainer(Question(turn, [recorder.number for recorder in playing]), seen)
-        if led := [row for row, recorder in enumerate(playing) if recorder.led]:
-            labels = dict(
-                zip(spec.labels, np.array([playing[row].env.labels() for row in led]).T[..., None], strict=True)
-            )
-            values[led] = among_the_best(values[led], steering(workspace.effects, labels), spec)
+    collector, everyone = _Collector(workspace, assignment, chunk), np.arange(len(workspace.envs))
+    if weights:
+        policy = workspace.policy.load(weights)
+        while len(rows := collector.playing(everyone)):
+            mode = StochasticMode([collector.rngs[row] for row in rows], dropout=True, noise=True)
+            collector.act(rows, *policy(collector.observe(rows), mode))
+        return collector.rollout()
+
+    buffers, asked = workspace.buffers(chunk.config), deque[ValuesRequest]()
+
+    def ask(turn: int, rows: np.ndarray) -> None:
+        if len(rows := collector.playing(rows)):
+            asked.append(ValuesRequest(turn, assignment.first + rows))
+            for whole, part in zip(buffers.seen, collector.observe(rows), strict=True):
+                whole[asked[-1].rows] = part
+            workspace.tell(asked[-1])
+
+    for half in np.array_split(everyone, 2):  # one steps while the other is acted for
+        ask(0, half)
+    while asked:
+        turn, shared = asked.popleft()
+        workspace.hear()
+        collector.act(shared - assignment.first, buffers.values[shared], buffers.seen.memory[shared])
+        ask(turn + 1, shared - assignment.first)
+    return collector.rollout()
+
+
+class _Collector:
+    """One chunk in the making. A *row* is an environment's place among the worker's."""
+
+    def __init__(self, workspace: Workspace, assignment: Assignment, chunk: Chunk) -> None:
+        self._workspace, self._envs, self._chunk = workspace, workspace.envs, chunk
+        self._first, self._steps, self._states = assignment.first, assignment.steps, assignment.states.copy()
+        self._spec, own = workspace.architecture.spec, slice(self._first, self._first + len(self._envs))
+        buffers = workspace.buffers(chunk.config)
+        self._frames, self._records = buffers.frames[own], buffers.records[own]
+        self._records.view(np.uint8)[:] = 0
+        self._taken, self._counts = np.zeros_like(self._steps), np.zeros_like(self._steps)
+        self._lost = [0] * len(self._envs)  # episodes in a row
+        self._episodes: list[list[Episode]] = [[] for _ in self._envs]
+        # Each has a generator of its own, so that its steps do not depend on which others share its worker.
+        self.rngs = [
+            np.random.default_rng([chunk.seed, seeds.Stream.ACTING, chunk.steps_done, env])
+            for env in range(own.start, own.stop)
+        ]
+        self._random_actions = np.zeros((len(self._envs), chunk.config.chunk, len(self._spec.groups)), int)
+        for row, (steps, rng) in enumerate(zip(self._steps, self.rngs, strict=True)):
+            self._random_actions[row, :steps] = random_actions(steps, self._spec, chunk.epsilon, rng)
+        self._led = np.array([bool(chunk.led) and rng.random() < chunk.led for rng in self.rngs])
+        for row, (env, index) in enumerate(zip(self._envs, self._states["index"].tolist(), strict=True)):
+            if not chunk.advised:
+                env.end_advice()
+            if (env.seed, len(env.actions)) != (self._seed(row), index):
+                workspace.tell(ActionsRequest(self._first + row, index))
+                self._reset(row, workspace.hear())
+            env.stake = float(self._states["stake"][row])
+
+    def playing(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self._taken[rows] < self._steps[rows]]
+
+    def observe(self, rows: np.ndarray) -> PolicyInput:
+        """Begins a record for each, with all that is known before acting."""
+        envs, memory = [self._envs[row] for row in rows.tolist()], self._states["memory"][rows]
+        seen = policy_input(self._workspace.architecture, [env.observer for env in envs], memory)
+        frames, records, where = seen.frames[:, -1], self._records, (rows, self._counts[rows])
+        if where[1].max() >= records.shape[1]:
+            raise EpisodeLost("episodes keep killing their engines")
+        self._frames[where] = frames
+        records["seed"][where] = [env.seed for env in envs]
+        records["index"][where] = [len(env.actions) for env in envs]
+        records["checksum"][where] = [zlib.crc32(frame) for frame in frames]
+        records["inputs"][where] = seen.inputs[:, seen.inputs.shape[1] - len(self._spec.inputs) :]
+        records["state"][where] = memory[:, : records["state"].shape[2]]
+        if self._spec.labels:
+            records["labels"][where] = [env.labels() for env in envs]
+        self._counts[rows] += 1
+        return seen
+
+    def act(self, rows: np.ndarray, values: np.ndarray, memory: np.ndarray) -> None:
+        """Take a step in each, and complete its record."""
+        chosen, envs = self._choose(rows, values), [self._envs[row] for row in rows.tolist()]
+        actions, rewards, lost = as_actions(chosen), np.zeros(len(rows)), {}
+        for env, action in zip(envs, actions, strict=True):
+            env.press(action)
+        for at, (env, action) in enumerate(zip(envs, actions, strict=True)):
+            try:
+                rewards[at] = env.step(action)
+            except EpisodeLost as error:
+                lost[at], chosen[at] = error, 0
+        records, where = self._records, (rows, self._counts[rows] - 1)
+        acted = [at not in lost for at in range(len(rows))]
+        records["reward"][where], records["action"][where], records["acted"][where] = rewards, chosen, acted
+        self._states["memory"][rows] = memory
+        self._taken[rows] += acted
+        for at, (row, env) in enumerate(zip(rows.tolist(), envs, strict=True)):
+            if at in lost:
+                self._drop(row, lost[at])
+                continue
+            self._lost[row] = 0
+            if env.over:
+                records["terminal"][row, self._counts[row] - 1] = env.terminal
+                if not env.terminal:
+                    self.observe(rows[at : at + 1])
+                self._episodes[row].append(env.episode())
+                self._next_episode(row)
+
+    def rollout(self) -> Rollout:
+        self._states["index"] = [len(env.actions) for env in self._envs]
+        self._states["stake"] = [env.stake for env in self._envs]
+        return Rollout(self._counts, self._states, [episode for own in self._episodes for episode in own])
+
+    def _choose(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        config, spec = self._chunk.config, self._spec
+        if (led := self._led[rows]).any():
+            stored = self._records["labels"][rows[led], self._counts[rows[led]] - 1]
+            labels = dict(zip(spec.labels, stored.T[..., None], strict=True))
+            values[led] = among_the_best(values[led], steering(self._workspace.effects, labels), spec)
         if config.exploration == "boltzmann":
-            chosen = boltzmann(values, spec, config.temperature, mode.generator)
-        else:
-            chosen = greedy(values, spec, unless=np.array([recorder.random_action() for recorder in playing]))
-        actions = as_actions(chosen)
-        for recorder, action in zip(playing, actions, strict=True):
-            recorder.env.press(action)
-        for recorder, frame, action, remembered in zip(playing, seen.frames[:, -1], actions, memory, strict=True):
-            recorder.step(frame, action, remembered)
-    return [recorder.rollout() for recorder in recorders]
+            return boltzmann(values, spec, config.temperature, [self.rngs[row] for row in rows])
+        taken = self._taken[rows]
+        return greedy(values, spec, unless=self._random_actions[rows, taken - taken % config.epsilon_hold])
+
+    def _seed(self, row: int) -> int:
+        episode, stage = int(self._states["episode"][row]), int(self._states["stage"][row])
+        stages = len(self._envs[row].config.stages)
+        return seeds.training_episode(self._chunk.seed, self._first + row, episode, stage, stages)
+
+    def _next_episode(self, row: int) -> None:
+        state = self._states[row]
+        state["episode"], state["stage"], state["memory"] = state["episode"] + 1, self._chunk.stage, 0
+        self._reset(row, [])
+
+    def _reset(self, row: int, actions: list[Action]) -> None:
+        try:
+            self._envs[row].reset(self._seed(row), actions)
+        except EpisodeLost as lost:
+            if actions:  # its earlier steps are stored, and the replay cannot mark a break after them
+                raise
+            self._drop(row, lost)
+
+    def _drop(self, row: int, lost: EpisodeLost) -> None:
+        self._lost[row] += 1
+        if self._lost[row] >= MAX_LOST_IN_A_ROW:
+            raise lost
+        log.warning("%s; dropping it", lost)
+        self._next_episode(row)
 
 
-def redraw(workspace: Workspace, seed: int, actions: list[Action], count: int) -> np.ndarray:
-    """The last `count` frames that these actions lead to."""
-    env, unseen = workspace.spare, len(actions) + 1 - count
+def redraw(workspace: Workspace, seed: int, actions: list[Action], checksums: np.ndarray) -> tuple[np.ndarray, int]:
+    """The last frames that these actions lead to, one for each checksum, and how many of them no longer match."""
+    env, unseen = workspace.spare, len(actions) + 1 - len(checksums)
     env.reset(seed, actions[:unseen], shaped=False)
     pictures = [env.observer.pictures[-1].copy()]  # a view would keep its whole screen in memory
     for action in actions[unseen:]:
         env.step(action)
         pictures.append(env.observer.pictures[-1].copy())
-    return workspace.architecture.fold(np.array(pictures))
+    frames = workspace.architecture.fold(np.array(pictures))
+    return frames, int((checksums != [zlib.crc32(frame) for frame in frames]).sum())

@@ -1,19 +1,29 @@
-"""What the trainer and its collecting workers say to each other."""
+"""What the trainer and its workers say to each other."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from doomq.experience import EnvState, Episode, Steps
+from doomq.experience import Episode
+from doomq.parts.part import Part
+
+MAX_LOST_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
 class CollectorConfig:
     record: np.dtype
-    exploration: str
+    players: int
+    chunk: int
+    exploration: str | Part
     temperature: float
     epsilon_hold: int
+
+    @property
+    def slots(self) -> int:
+        """The most records that an environment makes in a chunk."""
+        return 2 * self.chunk + MAX_LOST_IN_A_ROW
 
 
 class Chunk(NamedTuple):
@@ -23,28 +33,40 @@ class Chunk(NamedTuple):
     seed: int  # the run's
     steps_done: int
     epsilon: float
+    progress: float = 0.0  # the share of the run that is done
     stage: int = 0  # of the curriculum, for episodes that begin now
     led: float = 0.0  # the chance that an environment plays this chunk as its route advises
     advised: bool = True  # until the advice on aiming has faded
 
 
 class Assignment(NamedTuple):
-    env: int
-    steps: int
-    state: EnvState
+    """One worker's environments."""
+
+    first: int
+    steps: np.ndarray  # that each is to take
+    states: np.ndarray
 
 
 class Rollout(NamedTuple):
-    steps: Steps
+    """The frames and records themselves are in the shared buffers."""
+
+    counts: np.ndarray  # of each environment's records
+    states: np.ndarray
     episodes: list[Episode]
-    state: EnvState
 
 
-class Question(NamedTuple):
-    """From a worker that has no weights: what are the action values and the next memory, for what is on the board?"""
+class ValuesRequest(NamedTuple):
+    """From a worker that has no weights: for the action values and next memory of what these rows have seen."""
 
     turn: int  # within the chunk
-    rows: list[int]
+    rows: np.ndarray
+
+
+class ActionsRequest(NamedTuple):
+    """From a worker whose engine is not where the run left it: for the last actions of an environment."""
+
+    env: int
+    steps: int
 
 
 class Note(NamedTuple):

@@ -1,4 +1,4 @@
-"""Worker processes, one for each core that is given work. One that dies is replaced and does its job again."""
+"""Worker processes, one for each core with work. One that dies or freezes is replaced and does its job again."""
 
 import contextlib
 import logging
@@ -10,17 +10,21 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from doomq.env.config import EnvConfig
+from doomq.env.engine import GRACE
 from doomq.env.guide import Route
 from doomq.errors import RunError
 from doomq.experience import Weights
 from doomq.machine import pinned
 from doomq.network.architecture import Architecture
+from doomq.workers import lifeline
+from doomq.workers.buffers import shared_file
 from doomq.workers.channel import Channel
 from doomq.workers.messages import Note
 from doomq.workers.workspace import Workspace, follow, load
@@ -97,7 +101,7 @@ class Worker:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
-        shared = theirs.fileno(), self._pool.board_file.fileno()
+        shared = theirs.fileno(), self._pool.shared_file.fileno()
         with theirs, pinned(self._pool.cores):
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "doomq.workers.worker", *map(str, shared)],
@@ -110,10 +114,14 @@ class Worker:
                 start_new_session=True,
             )
         self._channel = Channel(ours)
-        self.tell((*self._pool.game, *self._place, self._pool.envs))
+        patience = self._pool.game[0].engine_deadline + GRACE
+        threading.Thread(
+            target=lifeline.kill_if_frozen, args=(self._process, self._scratch, patience), daemon=True
+        ).start()
+        self.tell((*self._pool.game, *self._place))
 
     def _replace(self) -> None:
-        log.warning("a worker process died; starting another")
+        log.warning("a worker process died or froze; starting another")
         self.close()
         self._start()
         if self._weights:
@@ -128,9 +136,9 @@ class Pool:
     def __init__(
         self, env: EnvConfig, architecture: Architecture, cores: Sequence[int], shares: Sequence[int] = ()
     ) -> None:
-        self.game, self.cores, self.envs = (env, architecture), cores, sum(shares)
+        self.game, self.cores, self.shares = (env, architecture), cores, shares
         self.warned: set[str] = set()
-        self.board_file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.shared_file = shared_file()
         self._idle_cores = list(cores[: len(cores) - len(shares)])
         self.collectors = [
             Worker(self, envs, core) for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
@@ -147,7 +155,7 @@ class Pool:
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
-        self.board_file.close()
+        self.shared_file.close()
 
     def follow(self, routes: Mapping[str, Route]) -> None:
         """Have training episodes pay for progress along these, in later workers too."""

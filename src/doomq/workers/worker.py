@@ -1,6 +1,5 @@
 """A worker process: it starts its engines, then does the jobs that the pool sends. Run as `python -m`."""
 
-import functools
 import logging
 import logging.handlers
 import queue
@@ -12,18 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 
 from doomq.env.config import EnvConfig
 from doomq.env.engine import start_watchdog
 from doomq.env.env import Env
 from doomq.errors import RunError
-from doomq.experience import PolicyInput
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.workers import lifeline
-from doomq.workers.board import Board
 from doomq.workers.channel import Channel
-from doomq.workers.messages import Question
 from doomq.workers.workspace import Workspace
 
 
@@ -38,25 +33,20 @@ def _start_envs(config: EnvConfig, envs: int, core: int) -> list[Env]:
     return started
 
 
-def serve(channel: Channel, board_file: int) -> None:
+def serve(channel: Channel, shared_file: int) -> None:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
-    config, architecture, envs, core, all_envs = channel.receive()
-    board = functools.cache(lambda: Board(board_file, architecture, all_envs))
+    config, architecture, envs, core = channel.receive()
 
     def tell(result: Any) -> None:
         channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
 
-    def ask(question: Question, seen: PolicyInput) -> tuple[np.ndarray, np.ndarray]:
-        board().show(question.rows, seen)
-        tell(question)
-        channel.receive()
-        return board().answers(question.rows)
-
     workspace = None
     while True:
         try:
-            workspace = workspace or Workspace(config, architecture, _start_envs(config, envs, core), ask, tell)
+            workspace = workspace or Workspace(
+                config, architecture, _start_envs(config, envs, core), shared_file, tell, channel.receive
+            )
             job, arguments, named = channel.receive()
             result = job(workspace, *arguments, **named)
         except ConnectionError:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-
-import numpy as np
+from typing import Any
 
 from doomq.advice import Effects, effects_of
 from doomq.env.config import EnvConfig
 from doomq.env.env import Env
 from doomq.env.guide import Route
 from doomq.env.scout import Scout
-from doomq.experience import PolicyInput, Weights
+from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.policy.fast import Policy
-from doomq.workers.messages import Note, Question
+from doomq.workers.buffers import Buffers
+from doomq.workers.messages import CollectorConfig
 
 
 @dataclass
@@ -22,8 +22,10 @@ class Workspace:
     config: EnvConfig
     architecture: Architecture
     envs: list[Env]  # for training
-    ask_trainer: Callable[[Question, PolicyInput], tuple[np.ndarray, np.ndarray]]
-    tell: Callable[[Note], None] = lambda _: None
+    shared_file: int
+    tell: Callable[[Any], None] = lambda _: None  # the trainer, in the middle of a job
+    hear: Callable[[], Any] = list  # its answer
+    _buffers: Buffers | None = None
     _scouting: tuple[str, Scout] | None = None  # one map at a time
 
     @cached_property
@@ -38,6 +40,10 @@ class Workspace:
     @cached_property
     def effects(self) -> Effects:
         return effects_of(self.config.view.spec, self.config.frame_skip)
+
+    def buffers(self, config: CollectorConfig) -> Buffers:
+        self._buffers = self._buffers or Buffers(self.shared_file, self.architecture, config)
+        return self._buffers
 
     def scout(self, map_name: str) -> Scout:
         if not self._scouting or self._scouting[0] != map_name:

@@ -1,0 +1,88 @@
+"""The workers that collect, as the trainer sees them: sent out for a chunk, and acted for if the network is heavy."""
+
+import itertools
+import select
+from collections import defaultdict
+
+import numpy as np
+
+from doomq import seeds
+from doomq.experience import Episode, Steps, env_states
+from doomq.network.model import Network, export
+from doomq.policy.batched import BatchedPolicy
+from doomq.replay.ring import Replay
+from doomq.workers.buffers import Buffers
+from doomq.workers.collector import collect
+from doomq.workers.messages import ActionsRequest, Assignment, Chunk, CollectorConfig, Rollout, ValuesRequest
+from doomq.workers.pool import Pool, Worker
+
+# A lighter network takes a worker less time than the trip to the GPU.
+_WORTH_THE_TRIP = 3_000_000  # multiplications
+
+
+def acts_on_device(network: Network) -> bool:
+    heavy = network.architecture.multiplications >= _WORTH_THE_TRIP
+    return network.support.is_cuda and heavy and not network.navigator
+
+
+class Sampler:
+    def __init__(self, pool: Pool, config: CollectorConfig, network: Network, replay: Replay) -> None:
+        self._network, self._replay, self._beside_learner = network, replay, pool.beside_learner
+        bounds = itertools.pairwise(itertools.accumulate(pool.shares, initial=0))
+        self._envs = {worker: slice(*own) for worker, own in zip(pool.collectors, bounds, strict=True)}
+        self._buffers = Buffers(pool.shared_file.fileno(), network.architecture, config)
+        self._policy = BatchedPolicy(network, self._buffers.seen) if acts_on_device(network) else None
+        self.states = env_states(config.players, network.architecture.state_size)
+        self._rollouts: dict[Worker, Rollout] = {}
+
+    def start(self, chunk: Chunk, steps: int) -> None:
+        """These steps are all played with the weights as they are now."""
+        self._rollouts, self._chunk, envs = {}, chunk, len(self.states)
+        # A short chunk's odd steps go round the environments.
+        shares = steps // envs + ((np.arange(envs) - chunk.steps_done) % envs < steps % envs)
+        weights = None if self._policy else export(self._network)
+        for worker, own in self._envs.items():
+            worker.ask(collect, weights, Assignment(own.start, shares[own], self.states[own]), chunk)
+        if self._policy:
+            self._policy.catch_up()
+        # Taking turns on one core, a worker and the learner would keep emptying each other's caches.
+        while weights and any(worker not in self._rollouts for worker in self._beside_learner):
+            self.serve(wait=True)
+
+    def serve(self, wait: bool = False) -> None:
+        """Answer whatever the workers have asked."""
+        busy = [worker for worker in self._envs if worker not in self._rollouts]
+        asking: dict[int, dict[Worker, np.ndarray]] = defaultdict(dict)
+        for worker in select.select(busy, [], [], None if wait else 0)[0]:
+            heard = worker.answer()
+            if isinstance(heard, ValuesRequest):
+                assert self._policy
+                # Dropout and noise follow from the turn, so that it does not matter who asks together.
+                asking[heard.turn if self._policy.is_random else 0][worker] = heard.rows
+            elif isinstance(heard, ActionsRequest):
+                worker.tell(self._replay.last_actions(*heard))
+            else:
+                self._rollouts[worker] = heard
+        for turn, requests in asking.items():
+            self._act(turn, np.concatenate(list(requests.values())))
+            for worker in requests:
+                worker.tell(None)
+
+    def finish(self) -> tuple[Steps, np.ndarray, list[Episode]]:
+        """Wait for the chunk. Gives its steps, the environment of each, and the episodes that ended."""
+        while len(self._rollouts) < len(self._envs):
+            self.serve(wait=True)
+        counts, states, episodes = zip(*(self._rollouts[worker] for worker in self._envs), strict=True)
+        self.states = np.concatenate(states)
+        return *self._buffers.steps(np.concatenate(counts)), [episode for own in episodes for episode in own]
+
+    def close(self) -> None:
+        if self._policy:
+            self._policy.close()
+
+    def _act(self, turn: int, rows: np.ndarray) -> None:
+        assert self._policy
+        values, memory = self._policy(
+            seeds.derive(self._chunk.seed, seeds.Stream.SHARED_ACTING, self._chunk.steps_done, turn)
+        )
+        self._buffers.values[rows], self._buffers.seen.memory[rows] = values[rows], memory[rows]

@@ -1,0 +1,47 @@
+"""Memory that the trainer shares with its workers: pickling so many frames would take longer than drawing them."""
+
+import mmap
+import os
+import tempfile
+from typing import BinaryIO
+
+import numpy as np
+
+from doomq.experience import PolicyInput, Steps
+from doomq.network.architecture import Architecture
+from doomq.workers.messages import CollectorConfig
+
+
+def shared_file() -> BinaryIO:
+    """It has no name, so no crash can leave it behind."""
+    return os.fdopen(os.memfd_create("doomq"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
+class Buffers:
+    """A row for each environment. A worker's rows are its own, except while it waits for the trainer."""
+
+    def __init__(self, file: int, architecture: Architecture, config: CollectorConfig) -> None:
+        envs, stack, spec = config.players, architecture.frame_stack, architecture.spec
+        self._memory, self._used = file, 0
+        # For acting: one step.
+        self.seen = PolicyInput(
+            self._array(np.uint8, envs, stack, *architecture.frame_shape),
+            self._array(np.float32, envs, stack * len(spec.inputs)),
+            self._array(np.float32, envs, architecture.state_size),
+        )
+        self.values = self._array(np.float32, envs, sum(spec.sizes))
+        # For the replay: one chunk. Each step may end an episode, whose last frame then takes a slot too.
+        self.frames = self._array(np.uint8, envs, config.slots, *architecture.frame_shape)
+        self.records = self._array(config.record, envs, config.slots)
+
+    def steps(self, counts: np.ndarray) -> tuple[Steps, np.ndarray]:
+        """The chunk's first `counts` steps in each row, and the environment of each."""
+        envs, slots = np.nonzero(np.arange(self.records.shape[1]) < counts[:, None])
+        return Steps(self.frames[envs, slots], self.records[envs, slots]), envs
+
+    def _array(self, kind: type | np.dtype, *shape: int) -> np.ndarray:
+        start, pages = self._used, 1 + np.dtype(kind).itemsize * int(np.prod(shape)) // mmap.ALLOCATIONGRANULARITY
+        self._used += pages * mmap.ALLOCATIONGRANULARITY
+        if os.fstat(self._memory).st_size < self._used:  # only for the trainer, who comes first
+            os.ftruncate(self._memory, self._used)
+        return np.ndarray(shape, kind, mmap.mmap(self._memory, self._used - start, offset=start))
