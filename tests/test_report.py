@@ -171,6 +171,6 @@ WELL = {
 )
 def test_what_looks_wrong_gets_a_sentence(score, tests, changes, sentences):
     final = {"episodes": [{}], "mean": {"return": score}, "std": {"return": 0}}
-    info = {"scenario": {"name": "basic"}, "updates": 1, "eval": final, "diagnosis": WELL | changes}
+    info = {"measure": "return", "updates": 1, "eval": final, "diagnosis": WELL | changes}
     found = list(findings(Result(None, info, {}, {}, {"test": [{"mean": {"return": t}} for t in tests]}, False)))
     assert all(words in sentence for words, sentence in zip(sentences, found, strict=True))

@@ -34,7 +34,7 @@ def test_the_best_weights_and_the_latest_few_are_kept():
 
 def test_older_runs_and_lone_agents_say_what_they_lack():
     for agent, message in [
-        (Path(__file__).parent / "formats/2", "an earlier doomq kept no others"),
+        (Path(__file__).parent / "formats/2", "kept none from an evaluation"),
         ("basic", "only its last"),
     ]:
         with pytest.raises(doomq.InputError, match=message):

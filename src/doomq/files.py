@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -54,13 +55,31 @@ def read_json(path: Path, remedy: str) -> dict[str, Any]:
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # whatever has that name may be a link
+        with partial.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_links(*paths: Path) -> None:
+    """A stored folder may be anyone's, so no name in it may lead elsewhere. We only ever write files and folders."""
+    waiting = list(paths)
+    while waiting:
+        path = waiting.pop()
+        try:
+            mode = path.lstat().st_mode
+            waiting += path.iterdir() if stat.S_ISDIR(mode) else []
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            what = "a link, and may lead outside its folder" if stat.S_ISLNK(mode) else "not a plain file"
+            raise InputError(f"{path} is {what}; remove it, or put a copy in its place")
 
 
 def canonical(name: str) -> str:
@@ -72,6 +91,6 @@ def place(path: Path | None, key: str) -> str:
     """`file, line N: ` for a message about this key."""
     if path is None:
         return ""
-    mention = re.compile(rf"^[^#=]{{0,200}}\b{re.escape(key[:200])}\b", re.IGNORECASE)
-    lines = [number for number, line in enumerate(read_text(path).splitlines(), 1) if mention.match(line)]
+    mention = re.compile(rf"^[^#=]{{0,200}}\b{re.escape(canonical(key[:200]))}\b")
+    lines = [number for number, line in enumerate(read_text(path).splitlines(), 1) if mention.match(canonical(line))]
     return f"{path}, line {lines[0]}: " if lines else f"{path}: "

@@ -10,13 +10,16 @@ from pydantic import ValidationError
 
 from doomq.bundled import KINDS, bundled_scenarios
 from doomq.errors import InputError, unknown
-from doomq.files import canonical, place, user_path
+from doomq.files import canonical, place, read_text, user_path
 from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import flattened, parse_value, read_toml, unique
+from doomq.store.migrations import FORMAT, check_format, recipe_heading, upgrade_recipe
 
 log = logging.getLogger("doomq")
 NAMED = Path(__file__).parent / "named"
 MAX_BASES = 32
+# Settings that a release had, each with its upgrade step. Stored recipes are upgraded by store/migrations.py instead.
+RETIRED: dict[str, str] = {}
 
 
 class Layer(NamedTuple):
@@ -60,6 +63,8 @@ def merge(layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, Layer]]:
     for layer in layers:
         for key, value in flattened(layer.settings, layer.path).items():
             name, _, entry = (part.strip() for part in key.partition("."))
+            if name in RETIRED:
+                raise InputError(f"{place(layer.path, key)}{name} is no longer a setting; {RETIRED[name]}")
             if name not in Recipe.model_fields:
                 raise InputError(f"{place(layer.path, key)}{unknown('setting', key, Recipe.model_fields)}")
             if entry:
@@ -80,7 +85,8 @@ def validate(settings: Mapping[str, Any], origins: Mapping[str, Layer] | None = 
 
 
 def to_toml(recipe: Recipe) -> str:
-    return tomli_w.dumps(recipe.model_dump())
+    """The count tells a file that has lost lines from one that was written before a setting came."""
+    return f"# format {FORMAT}, {len(Recipe.model_fields)} settings\n{tomli_w.dumps(recipe.model_dump())}"
 
 
 def _explained(error: ValidationError, settings: Mapping[str, Any], origins: Mapping[str, Layer]) -> InputError:
@@ -115,6 +121,11 @@ def _layers(path: Path, wanted: list[str], seen: tuple[Path, ...]) -> list[Layer
     base, sections = own.pop("base", []), own.pop("scenarios", {})
     if not isinstance(sections, dict) or not all(isinstance(section, dict) for section in sections.values()):
         raise InputError(f"{place(path, 'scenarios')}write a scenario's settings under [scenarios.NAME]")
+    # A stored recipe lists every setting, used or not.
+    chosen = path.parent != NAMED and len(own) < len(Recipe.model_fields) * 3 / 4
+    if not base and (heading := recipe_heading(read_text(path), own)):
+        check_format(path, heading[0])
+        own, chosen = upgrade_recipe(heading[0], {"name": path.stem, **own}), len(own) < heading[1] * 3 / 4
     layers = []
     for name in base if isinstance(base, list) else [base]:
         try:
@@ -124,8 +135,6 @@ def _layers(path: Path, wanted: list[str], seen: tuple[Path, ...]) -> list[Layer
         layers += _layers(found, wanted, (*seen, path.resolve()))
         if len(layers) > MAX_BASES:
             raise InputError(f"{path}: the recipe has over {MAX_BASES} bases")
-    # A run's recipe.toml lists every setting, used or not.
-    chosen = path.parent != NAMED and len(own) < len(Recipe.model_fields) * 3 / 4
     layers.append(Layer({"name": path.stem, **own}, path, chosen))
     sections = unique(sections.items(), path)
     for name, section in sections.items():

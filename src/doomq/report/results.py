@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from doomq.bundled import measure_in
 from doomq.errors import InputError
 from doomq.files import read_json
 from doomq.store.folder import RunFolder
@@ -34,7 +33,7 @@ class Result:
 
     @property
     def measure(self) -> str:
-        return measure_in(self.info)
+        return str(self.info["measure"])
 
     @cached_property
     def kind(self) -> str:
@@ -88,9 +87,6 @@ def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
             for row in folder.read_metrics():
                 rows[row["kind"]].append(row)
             info = folder.info()
-            means = [result["mean"] for result in filter(None, [info.get("eval"), *rows["test"]])]
-            for measures in [*means, *rows["episode"]]:
-                measures.setdefault("frags", 0.0)  # runs from before there were bots
             cells, baseline = indexes[resolved.parent]
             cell = cells.get(resolved.name, {})
             results.append(

@@ -73,8 +73,9 @@ def open_agent(source: str | Path, trust_code: bool = False, which: str | int = 
         state, weights = read_arrays(path)
     except DamagedFile as damage:
         raise InputError(str(damage)) from None
-    if "recipe" not in state:
-        raise InputError(f"{path} is a checkpoint; name the run's folder instead")
+    if "origin" not in state:
+        what = "a checkpoint, which is for resuming" if "tally" in state else "the layers that --init took"
+        raise InputError(f"{path} is not an agent, but {what}; name the run's folder instead")
     recipe = validate(state["recipe"])
     view, folder = build_view(recipe, state["buttons"], state["variables"]), RunFolder(path.parent)
     code = trusted_code(folder, [recipe.encoder] * bool(recipe.encoder), state["origin"].get("code", {}), trust_code)

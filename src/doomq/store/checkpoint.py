@@ -10,11 +10,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from doomq import seeds
 from doomq.errors import InputError, RunError
 from doomq.files import write_atomically
-from doomq.store.folder import FORMAT, RunFolder, check_format
-from doomq.store.migrations import upgrade_checkpoint
+from doomq.store.folder import RunFolder
+from doomq.store.migrations import FORMAT, check_format, upgrade_checkpoint, upgrade_state
 
 log = logging.getLogger("doomq")
 KEPT = 2
@@ -45,18 +44,27 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise DamagedFile(f"{path} is damaged ({error})") from None
     if digest != _digest(text, arrays):
         raise DamagedFile(f"{path} is damaged, or not doomq's (its digest does not match)")
-    state = json.loads(text)
-    check_format(path, state["format"])
-    return state, arrays
+    return _state(path, text), arrays
 
 
 def read_state(path: Path) -> dict[str, Any]:
     """Quickly, and so without checking the digest."""
     try:
         with safe_open(path, "numpy") as file:
-            return dict(json.loads((file.metadata() or {}).get("doomq", "").partition(" ")[2]))
+            text = (file.metadata() or {}).get("doomq", "").partition(" ")[2]
     except (SafetensorError, OSError, TypeError, ValueError) as error:
         raise DamagedFile(f"{path} is damaged ({error})") from None
+    return _state(path, text)
+
+
+def _state(path: Path, text: str) -> dict[str, Any]:
+    try:
+        state = dict(json.loads(text))
+    except (TypeError, ValueError) as error:
+        raise DamagedFile(f"{path} is damaged ({error})") from None
+    check_format(path, state.get("format"))
+    upgrade_state(state)
+    return state
 
 
 def save_checkpoint(folder: RunFolder, steps: int, checkpoint: Checkpoint) -> None:
@@ -83,21 +91,21 @@ def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
         for key, array in arrays.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = array
-        if "tally" not in state or not _belongs(info, state, parts):
+        if "tally" in state:
+            upgrade_checkpoint(state, parts, info["seed"], lambda: _agents_recipe(folder))
+        if "tally" not in state or (state["id"], state["seed"]) != (info.get("id"), info["seed"]):
             raise InputError(f"{path} is another run's checkpoint; move it out of {folder.path}")
-        upgrade_checkpoint(state.pop("format"), state, parts)
         whole.append(Checkpoint(state, parts))
     if not whole and (folder.checkpoints() or info["steps"]):
         raise RunError(f"{folder.path} has no whole checkpoint, so it cannot be resumed")
     return whole[0] if whole else None
 
 
-def _belongs(info: dict[str, Any], state: dict[str, Any], parts: dict[str, dict[str, np.ndarray]]) -> bool:
-    """Before format 3 there is no id, and the episodes' seeds are the only sign."""
-    if state.get("id") or info.get("id"):
-        return bool(state.get("id") == info.get("id") and state["seed"] == info["seed"])
-    played = parts["replay"]["seed"][0].astype(int) - seeds.training_episode(info["seed"], 0, 0)
-    return bool((played % len(seeds.TRAINING) <= state["episodes"][0]).any())
+def _agents_recipe(folder: RunFolder) -> dict[str, Any]:
+    try:
+        return read_arrays(folder.agent)[0]["recipe"]
+    except DamagedFile:
+        return folder.recipe().model_dump()
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

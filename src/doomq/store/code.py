@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 
 from doomq.errors import InputError
-from doomq.files import read_text, write_atomically
+from doomq.files import read_text, refuse_links, write_atomically
 from doomq.parts.code import NO_CODE, Code
 from doomq.parts.part import FOLDER
 from doomq.store.folder import RunFolder
@@ -21,7 +21,7 @@ def write_code(folder: RunFolder, code: Code) -> None:
 
 
 def read_code(folder: RunFolder) -> Code:
-    root = folder.path / FOLDER
+    refuse_links(root := folder.path / FOLDER)
     paths = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*.py"))}
     return Code(
         {name: read_text(path) for name, path in paths.items()}, {n: str(p.absolute()) for n, p in paths.items()}

@@ -11,22 +11,22 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from doomq.errors import InputError
-from doomq.files import read_json, write_atomically
+from doomq.bundled import bundled_scenarios
+from doomq.errors import InputError, unknown
+from doomq.files import read_json, read_text, refuse_links, write_atomically
 from doomq.recipe.loading import Layer, to_toml, validate
 from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import read_toml
-from doomq.store import schema
+from doomq.store import migrations, schema
+from doomq.store.migrations import FORMAT, check_format
 
-FORMAT = 3
 LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
-_SETTINGS_BEFORE_THE_COUNT = {1: 81, 2: 84}  # by format
+_OURS = re.compile(
+    r"run\.json|recipe\.toml|metrics\.jsonl|maps\.json|episode\.mp4|report\.html|report-files|scenario|code|\.lock"
+    r"|(agent|init|checkpoint-.*|weights-.*)\.safetensors|events\.out\.tfevents\..*\.doomq",
+    re.IGNORECASE | re.DOTALL,
+)
 _MADE_BEFORE_RUN_JSON = {"recipe.toml", "scenario", "code", "init.safetensors"}
-
-
-def check_format(path: Path, found: Any) -> None:
-    if not isinstance(found, int) or found > FORMAT:
-        raise InputError(f"{path} has format {found}, and this doomq reads formats up to {FORMAT}; upgrade doomq")
 
 
 def json_bytes(content: Any) -> bytes:
@@ -68,6 +68,11 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
+    def refuse_links(self) -> None:
+        """Among the names that we read or write; the rest are the user's."""
+        if self.path.is_dir():
+            refuse_links(*(entry for entry in self.path.iterdir() if _OURS.fullmatch(entry.name)))
+
     def checkpoint(self, steps: int) -> Path:
         return self.path / f"checkpoint-{steps:011d}.safetensors"
 
@@ -86,10 +91,12 @@ class RunFolder:
         file, remedy = self.path / "run.json", "put a whole copy back, or remove the run's folder and train it again"
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json")
+        self.refuse_links()
         info = read_json(file, remedy)
         check_format(file, info.get("format", FORMAT))
         if problem := schema.problem(shape, info):
             raise InputError(f"{file} is damaged ({problem}); {remedy}")
+        migrations.upgrade_run(info, self._stored_settings)
         return info
 
     def write_info(self, info: dict[str, Any]) -> None:
@@ -102,24 +109,36 @@ class RunFolder:
         write_atomically(self.maps, json.dumps(drawings).encode())
 
     def recipe(self) -> Recipe:
-        """A setting that came after the run has its default, which is how the run behaved."""
-        file = self.path / "recipe.toml"
+        refuse_links(file := self.path / "recipe.toml")
         settings = read_toml(file)
-        counted = re.match(r"# (\d{1,4}) settings", file.read_text(encoding="utf-8-sig"))
-        if len(settings) < (int(counted[1]) if counted else _SETTINGS_BEFORE_THE_COUNT.get(self.info()["format"], 84)):
+        found, count = migrations.recipe_heading(read_text(file), settings) or (FORMAT, len(Recipe.model_fields))
+        check_format(file, found)
+        if len(settings) < count:
             missing = sorted(Recipe.model_fields.keys() - settings.keys())
             raise InputError(f"{file} is damaged: it lacks {', '.join(missing[:8])}")
+        settings = migrations.upgrade_recipe(found, settings)
         return validate(settings, dict.fromkeys(settings, Layer(settings, file)))
 
+    def _stored_settings(self) -> dict[str, Any] | None:
+        with contextlib.suppress(InputError):  # an agent plays without them
+            return read_toml(self.path / "recipe.toml") or None
+        return None
+
     def write_recipe(self, recipe: Recipe) -> None:
-        write_atomically(self.path / "recipe.toml", recipe_file(recipe))
+        write_atomically(self.path / "recipe.toml", to_toml(recipe).encode())
 
     def scenario_source(self, origin: dict[str, Any]) -> str | Path:
-        scenario = origin["scenario"]
-        return scenario["name"] if scenario["bundled"] else self.scenario_copy / f"{Path(scenario['name']).name}.cfg"
+        name, bundled = origin["scenario"]["name"], origin["scenario"]["bundled"]
+        if bundled and name not in bundled_scenarios():  # or it would be taken for a path
+            raise InputError(f"{self.path} was trained on an {unknown('scenario', name, bundled_scenarios())}")
+        if bundled:
+            return str(name)
+        refuse_links(self.scenario_copy)
+        return self.scenario_copy / f"{Path(name).name}.cfg"
 
     def read_metrics(self, length: int | None = None) -> list[dict[str, Any]]:
         """Every whole line, within the first `length` bytes: a live or killed run may have half a last one."""
+        refuse_links(self.metrics)
         rows = []
         for line in self.metrics.read_bytes()[:length].split(b"\n")[:-1] if self.metrics.exists() else []:
             try:
@@ -128,6 +147,7 @@ class RunFolder:
                 raise InputError(
                     f"{self.metrics} is damaged (line {len(rows) + 1}: {error}); remove it to go on without its curves"
                 ) from None
+            migrations.upgrade_row(rows[-1])
         return rows
 
     @contextlib.contextmanager
@@ -139,6 +159,7 @@ class RunFolder:
 @contextlib.contextmanager
 def exclusive(folder: Path, kind: str) -> Iterator[None]:
     """Keep a second process out. The OS drops the lock with its holder, so a crash leaves no stale one."""
+    refuse_links(folder / ".lock")
     lock = FileLock(folder / ".lock", timeout=LOCK_PATIENCE)
     try:
         lock.acquire()
@@ -154,19 +175,16 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and all(entry.name == ".lock" for entry in path.iterdir()))
 
 
-def recipe_file(recipe: Recipe) -> bytes:
-    """The count tells a file that has lost lines from one that an earlier doomq wrote."""
-    return f"# {len(Recipe.model_fields)} settings\n{to_toml(recipe)}".encode()
-
-
 def check_vacant(path: Path, recipe: Recipe) -> None:
     """What a run left when it was killed before it had a run.json does not count."""
     if RunFolder(path).exists():
         raise InputError(f"{path} already holds a run; choose another --out, or carry on with doomq resume")
+    RunFolder(path).refuse_links()
     if is_vacant(path):
         return
     names = {entry.name for entry in path.iterdir() if not entry.name.endswith(".partial")} if path.is_dir() else {""}
-    ours = ".lock" in names or (names == {"recipe.toml"} and (path / "recipe.toml").read_bytes() == recipe_file(recipe))
+    written = to_toml(recipe).encode()
+    ours = ".lock" in names or (names == {"recipe.toml"} and (path / "recipe.toml").read_bytes() == written)
     if not (ours and names <= {".lock", *_MADE_BEFORE_RUN_JSON}):
         raise InputError(f"{path} exists and is not an empty folder; choose another --out")
 

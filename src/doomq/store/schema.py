@@ -1,7 +1,7 @@
 """The fields that readers rely on in a run's JSON, so that a damaged file gets a message and not a traceback."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -47,6 +47,13 @@ class _Named(_Shape):
     name: str
 
 
+class _Teacher(_Named):
+    score: float
+    random: float
+    episodes: int
+    kept: bool
+
+
 class _Scenario(_Named):
     bundled: bool
     hashes: dict[str, str]
@@ -76,7 +83,9 @@ class AnyRun(_Shape):
     format: int
     seed: int
     scenario: _Named
-    measure: Literal["return", "kills", "mean_health", "frags"] = "return"
+    measure: str = "return"
+    aids: list[str] | None = None
+    teacher: _Teacher | None = None
     status: str
     steps: int
     updates: int
@@ -88,13 +97,13 @@ class AnyRun(_Shape):
     code: dict[str, str] = {}
     init: dict = {}
     search: dict[str, _Survey] = {}
+    cfg: dict = {}
 
 
 class ResumableRun(AnyRun):
     scenario: _Scenario
     device: str
     versions: _Versions
-    cfg: dict = {}
 
 
 class _Episode(_Shape):

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from doomq.arguments import plain
-from doomq.bundled import measure_in
 from doomq.errors import InputError
 from doomq.store.checkpoint import DamagedFile, read_state
 from doomq.store.folder import RunFolder
@@ -30,8 +29,7 @@ def choose(folder: RunFolder, weights: str | int) -> Path:
         return found
     if snapshots:
         raise InputError(f"{folder.path} has no weights of step {wanted}; it has {', '.join(map(str, snapshots))}")
-    why = "an earlier doomq kept no others" if "id" not in folder.info() else "it has had no evaluation during training"
-    raise InputError(f"{folder.path} has only its last weights: {why}")
+    raise InputError(f"{folder.path} has only its last weights: it kept none from an evaluation during training")
 
 
 def _best(snapshots: dict[int, Path]) -> Path | None:
@@ -42,5 +40,5 @@ def _best(snapshots: dict[int, Path]) -> Path | None:
             origin = read_state(path)["origin"]
         except DamagedFile:
             continue
-        scores[path] = origin["test"][measure_in(origin)], steps
+        scores[path] = origin["test"][origin["measure"]], steps
     return max(scores, key=scores.__getitem__, default=None)

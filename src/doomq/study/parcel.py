@@ -19,7 +19,7 @@ def pack(path: Path, changing_only: bool = False) -> Parcel:
 
 def unpack(parcel: Parcel, path: Path) -> None:
     # In the order that a run writes them, so that a crash in between leaves a folder that resumes.
-    for name in sorted(parcel, key=lambda name: (name == "run.json", name != "metrics.jsonl")):
+    for name in sorted(parcel, key=lambda name: {"metrics.jsonl": -1, "run.json": 1, "recipe.toml": 2}.get(name, 0)):
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         if name.startswith("events.out.") and (path / name).exists():
             _extend(path / name, parcel[name])

@@ -14,7 +14,8 @@ from doomq.errors import InputError
 from doomq.files import read_json, write_atomically
 from doomq.parts.capture import SETTINGS as PARTS
 from doomq.recipe.loading import validate
-from doomq.store.folder import FORMAT, RunFolder, check_format, is_vacant, json_bytes
+from doomq.store.folder import RunFolder, is_vacant, json_bytes
+from doomq.store.migrations import FORMAT, check_format
 from doomq.store.provenance import changes
 from doomq.store.schema import ResumableRun
 from doomq.study.design import Job, StudyFile

@@ -10,10 +10,12 @@ from typing import Any
 from doomq.build import Blueprint, WarmStart, build
 from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
+from doomq.recipe.loading import validate
 from doomq.store.agent_file import check_fit
-from doomq.store.checkpoint import Checkpoint, DamagedFile, load_checkpoint, read_arrays, write_arrays
+from doomq.store.checkpoint import Checkpoint, load_checkpoint, read_arrays, write_arrays
 from doomq.store.code import trusted_code, write_code
-from doomq.store.folder import FORMAT, RunFolder
+from doomq.store.folder import RunFolder
+from doomq.store.migrations import FORMAT
 from doomq.store.provenance import changes, provenance, warn_of_changes
 from doomq.store.schema import ResumableRun
 
@@ -27,6 +29,7 @@ _EDITABLE = (
 
 def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) -> None:
     """Its run.json comes last: until then, the folder is not a run."""
+    folder.refuse_links()
     shutil.rmtree(folder.scenario_copy, ignore_errors=True)
     if not blueprint.scenario.bundled:
         blueprint.scenario.copy_to(folder.scenario_copy)
@@ -54,7 +57,7 @@ def open_run(folder: RunFolder, trust_code: bool) -> tuple[Blueprint, Checkpoint
     warn_of_changes(info, scenario)
     checkpoint = load_checkpoint(folder)
     if checkpoint:
-        _check_recipe(folder, _trained_with(folder, checkpoint), recipe.model_dump())
+        _check_recipe(folder, validate(checkpoint.state["recipe"]).model_dump(), recipe.model_dump())
         _check_metrics(folder, checkpoint.state["metrics_bytes"])
     blueprint = build(scenario, recipe, code)
     if checkpoint:
@@ -63,14 +66,6 @@ def open_run(folder: RunFolder, trust_code: bool) -> tuple[Blueprint, Checkpoint
         start = WarmStart(init["agent"], read_arrays(folder.start)[1], init["taken"], init["fresh"])
         blueprint = replace(blueprint, start=start)
     return blueprint, checkpoint
-
-
-def _trained_with(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:
-    """Before format 3, only the agent's file has the recipe."""
-    try:
-        return checkpoint.state.get("recipe") or read_arrays(folder.agent)[0].get("recipe", {})
-    except DamagedFile:
-        return {}
 
 
 def _check_recipe(folder: RunFolder, then: dict[str, Any], now: dict[str, Any]) -> None:
