@@ -1,10 +1,13 @@
-"""On a GPU: one full-size update, its error against plain fp32 on the CPU, and the speed of training."""
+"""On a GPU: the CUDA tests, one full-size update, its error against plain fp32 on the CPU, and training's speed."""
 
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import torch
 from common import record
-from speed import training
+from speed import limits_of_large, training
 from update import CASES, build, gradient_error
 
 from doomq import machine
@@ -35,6 +38,8 @@ def training_speed(name, scenario):
 
 
 if __name__ == "__main__":
+    tests = Path(__file__).parent.parent / "tests/test_devices.py"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", tests, "-k", "cuda"], check=True)
     results = {
         name: {
             "seconds": {kind: update_seconds(name, scenario, kind) for kind in ("fp32", "auto")},
@@ -43,5 +48,6 @@ if __name__ == "__main__":
         }
         for name, scenario in CASES.items()
     }
-    results["fast"] = {"steps/s": training_speed("fast", "defend_the_center")}
+    results |= {name: {"steps/s": training_speed(name, "defend_the_center")} for name in ("fast", "large")}
+    results["large"] |= limits_of_large("cuda", SECONDS)
     record("gpu", {"gpu": torch.cuda.get_device_name(), **results})
