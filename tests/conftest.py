@@ -55,4 +55,4 @@ def start():
 
     yield start
     for env in envs:
-        env.engine.game.close()
+        env.engine.close()

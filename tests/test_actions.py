@@ -70,7 +70,7 @@ def test_only_a_player_who_lives_by_dodging_gets_the_shortest_horizon(tmp_path, 
 def test_a_choice_of_weapons_keeps_the_advice_on_against_monsters_and_changes_no_match_or_level(tmp_path):
     guns = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
     assert planned(guns).recipe.aim_until == "never"
-    assert planned("deathmatch", bots=2).recipe.aim_until == 0.7
+    assert planned("freedoom2", bots=2).recipe.aim_until == 0.7
     assert "arsenal" not in planned("freedoom2").scenario.sections()
 
 

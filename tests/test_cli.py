@@ -102,7 +102,7 @@ def test_a_spread_is_labelled_and_one_episode_has_none():
 @pytest.mark.parametrize("name", shipped_agents())
 def test_every_shipped_agent_clearly_beats_random_play(name):
     length = {"tics": 1200} if name in ("cig", "freedoom2") else {}
-    measure = measure_of(name)
+    measure = measure_of(name, bots=name == "cig")
     ours, random = doomq.evaluate(name, episodes=4, **length), doomq.evaluate(name, episodes=9, epsilon=1, **length)
     assert ours["mean"][measure] > random["mean"][measure] + 3 * random["std"][measure] / 9**0.5
 

@@ -55,7 +55,7 @@ def test_a_curriculum_of_maps_and_bots_is_followed_and_resumes_exactly():
 
 
 def test_any_game_with_bots_is_judged_by_its_frags(capsys):
-    settings = BRIEF | {"bots": 2, "test_episodes": 1, "epochs": 1}
+    settings = BRIEF | {"test_episodes": 1, "epochs": 1}
     run = doomq.train("multi", settings=settings, steps=60, out="match").run
     assert "test at step 60: frags" in capsys.readouterr().err
     assert "frags" in (run / "report-files/summary.csv").read_text().splitlines()[1].split(",")

@@ -25,8 +25,8 @@ def on_entering(opcodes):
     return struct.pack("<4si", b"ACS", 8 + len(code)) + code + struct.pack("<5i", 1, 4001, 8, 0, 0)
 
 
-def room(script=None, things=((PLAYER_START, -150),), name="MAP01"):
-    """`things` are (type, x), all facing east."""
+def room(script=None, things=((PLAYER_START, -150),), name="MAP01", more=""):
+    """`things` are (type, x), all facing east. `more` is further text for the map."""
     skills = "".join(f"skill{level}=true;" for level in range(1, 6))
     blocks = [
         'namespace="zdoom";',
@@ -35,6 +35,7 @@ def room(script=None, things=((PLAYER_START, -150),), name="MAP01"):
         *['sidedef{sector=0;texturemiddle="BRICK1";}'] * 4,
         'sector{heightceiling=128;texturefloor="FLAT5";textureceiling="FLAT5";lightlevel=192;}',
         *(f"thing{{type={kind};x={x}.0;y=0.0;{skills}single=true;dm=true;}}" for kind, x in things),
+        more,
     ]
     behaviour = {"BEHAVIOR": on_entering(script)} if script else {}
     return wad({name: b"", "TEXTMAP": "\n".join(blocks).encode(), **behaviour, "ENDMAP": b""})
@@ -49,10 +50,11 @@ def write_room(folder, lines="", name="room", **options):
     return folder / f"{name}.cfg"
 
 
-def corridor():
+def corridor(switch=103, lock=32, keys=((-360, 7),)):
     """A level in Doom's format, from west to east: a blue key, the start, the key's door, a second door, the exit.
 
     The switch for the second door is the north wall before it.
+    `switch` and `lock` are kinds of line, and `keys` are (x, flags).
     """
     bounds, closed = [-400, 200, 216, 400, 416, 600], {1: 0, 3: 7}  # the doors, and their tags
     vertices = [(x, y) for x in bounds for y in (-48, 48)]
@@ -67,13 +69,16 @@ def corridor():
         lines.append(struct.pack("<7H", start, end, 1 if back is None else 4, kind, tag, *own))
 
     for sector in range(5):
-        line(2 * sector + 1, 2 * sector + 3, sector, kind=103 * (sector == 2), tag=7 * (sector == 2))
+        line(2 * sector + 1, 2 * sector + 3, sector, kind=switch * (sector == 2), tag=7 * (sector == 2))
         line(2 * sector + 2, 2 * sector, sector)
-        line(2 * sector + 3, 2 * sector + 2, sector, sector + 1 if sector < 4 else None, {0: 32, 4: 11}.get(sector, 0))
+        line(
+            2 * sector + 3, 2 * sector + 2, sector, sector + 1 if sector < 4 else None, {0: lock, 4: 11}.get(sector, 0)
+        )
     line(0, 1, 0)
     sectors = [(0, 0 if s in closed else 128, b"FLAT5", b"FLAT5", 192, 0, closed.get(s, 0)) for s in range(5)]
+    things = [(PLAYER_START, 0, 7), *((5, x, flags) for x, flags in keys)]
     lumps = {
-        "THINGS": b"".join(struct.pack("<5h", x, 0, 0, kind, 7) for kind, x in [(PLAYER_START, 0), (5, -360)]),
+        "THINGS": b"".join(struct.pack("<5h", x, 0, 0, kind, flags) for kind, x, flags in things),
         "LINEDEFS": b"".join(lines),
         "SIDEDEFS": b"".join(sides),
         "VERTEXES": b"".join(struct.pack("<2h", *vertex) for vertex in vertices),
@@ -83,8 +88,8 @@ def corridor():
     return wad({"MAP01": b"", **lumps, "REJECT": b"", "BLOCKMAP": b""})
 
 
-def write_corridor(folder, buttons="MOVE_FORWARD TURN_LEFT TURN_RIGHT USE"):
-    (folder / "corridor.wad").write_bytes(corridor())
+def write_corridor(folder, buttons="MOVE_FORWARD TURN_LEFT TURN_RIGHT USE", **options):
+    (folder / "corridor.wad").write_bytes(corridor(**options))
     rules = ["doom_scenario_path = corridor.wad", "map_exit_reward = 2", "episode_timeout = 1200"]
     (folder / "corridor.cfg").write_text("\n".join([*rules, f"available_buttons = {{ {buttons} }}"]) + "\n")
     return folder / "corridor.cfg"

@@ -12,7 +12,6 @@ KINDS = ("gallery", "unarmed", "dodging", "maze", "combat", "arsenal", "match", 
 _MEASURES = {
     "defend_the_center": "kills",
     "health_gathering_supreme": "mean_health",
-    "cig": "frags",
     "deathmatch": "kills",
 }
 
@@ -23,8 +22,9 @@ def measure_of(scenario: str, bots: int = 0) -> str:
 
 
 def measure_in(stored: Mapping[str, Any]) -> str:
-    """Of a run's info or an agent's origin. Older ones name only their scenario."""
-    return stored.get("measure") or measure_of(stored["scenario"]["name"])
+    """Of a run's info or an agent's origin. Older ones name only their scenario, and of those `cig` is the match."""
+    name = stored["scenario"]["name"]
+    return stored.get("measure") or measure_of(name, bots=name == "cig")
 
 
 def followed_by(measure: str) -> str:

@@ -37,4 +37,4 @@ def replay(
             state = game.get_state() or state
             yield step, state.screen_buffer
     finally:
-        engine.kill()
+        engine.close()

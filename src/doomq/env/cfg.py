@@ -58,6 +58,11 @@ def assignments(text: str) -> dict[str, str]:
     }
 
 
+def arguments(game_args: str) -> dict[str, str]:
+    """The engine's arguments by name, without their + or -. One that has no value has an empty one."""
+    return dict(re.findall(r"(?<!\S)[-+]([a-z]\w*)(?:\s+(?![-+][a-z])(\S+))?", game_args.lower().replace('"', "")))
+
+
 def _read(text: str) -> vizdoom.DoomGame:
     """ViZDoom names the lines that it skips only on the process's stderr, so listen there."""
     game = vizdoom.DoomGame()

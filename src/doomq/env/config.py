@@ -9,6 +9,7 @@ from doomq.bundled import measure_of
 from doomq.env import derived, walker
 from doomq.env.actions import can_walk
 from doomq.env.guide import Route
+from doomq.env.landmarks import Landmark, landmarks
 from doomq.env.levels import Level, Stage, level_of
 from doomq.env.observations import View
 from doomq.env.rewards import Term
@@ -58,15 +59,26 @@ class EnvConfig:
     def runs_errands(self) -> bool:
         return ERRAND_BEARING in self.view.labels
 
+    @property
+    def skill(self) -> int:
+        """Outside any curriculum."""
+        return self.stages[-1].skill or self.scenario.rules["doom_skill"]
+
+    def landmarks(self, map_name: str) -> list[Landmark]:
+        return landmarks(self.scenario.home(map_name), map_name, self.skill)
+
     def new_game(self, seed: int, level: Level | None = None) -> vizdoom.DoomGame:
         game = self.scenario.new_game()
-        (level or level_of(self.stages, seed)).configure(game, seed)
+        level = level or level_of(self.stages, seed)
+        level.configure(game, seed)
+        if not (level.bots or self.scenario.starts(level.map).single):
+            game.add_game_args("-deathmatch")  # or the engine would not use the only start that there is
         self.view.configure(game)
         if self.spots:
             game.set_labels_buffer_enabled(True)
         if self.runs_errands:
             game.set_objects_info_enabled(True)
-        if self.guided:
+        if self.guided and self.scenario.home(level.map).fits_the_lists(level.map):
             walker.prepare(game)
         # We count the tics: the engine's own timeout withholds the last frame.
         game.set_episode_timeout(0)

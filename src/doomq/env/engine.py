@@ -43,18 +43,18 @@ class Engine:
         # A settings file of its own: none is inherited from another engine, and the name identifies the process.
         self._settings_file = f"engine-{next(_serial_numbers)}.ini"
         self.game.set_doom_config_path(self._settings_file)
-        with self.watched(START_DEADLINE):
+        with _noting_instance(self.game), self.watched(START_DEADLINE):
             self.game.init()
-        # Both ends have the memory mapped by now, so its names can go and no crash can leave them behind.
-        remove_shared_memory(self.game.get_instance_id())
         if self._cores:
             self.pin(self._cores)
 
     def close(self) -> None:
+        """The one way to end an engine. It may be started again."""
         if self._settings_file:
             self.kill()
             with self.watched():
                 self.game.close()
+        self._settings_file = ""
         _engines.discard(self)
 
     def pin(self, cores: list[int]) -> None:
@@ -65,6 +65,7 @@ class Engine:
                     pin(cores, thread.id)
 
     def kill(self) -> None:
+        """As a crash would: the next call fails."""
         for process in self._processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
@@ -88,7 +89,7 @@ class Engine:
         return patience < -GRACE
 
     def _processes(self) -> list[psutil.Process]:
-        return [process for process, arguments in _children() if self._settings_file in arguments]
+        return [process for process, arguments in _children() if self._settings_file in filter(None, arguments)]
 
 
 def start_watchdog(give_up: Callable[[], None]) -> None:
@@ -106,14 +107,48 @@ def start_watchdog(give_up: Callable[[], None]) -> None:
 
 def end_all_engines() -> None:
     """Kill this process's engines, including any that is still starting."""
-    for process, arguments in _children():
+    for process, _ in _children():
         with contextlib.suppress(psutil.Error):
             process.kill()
-        if "+viz_instance_id" in arguments:
-            remove_shared_memory(arguments[arguments.index("+viz_instance_id") + 1])
+    remove_leftovers(Path())
 
 
-def remove_shared_memory(instance: str) -> None:
+def remove_leftovers(scratch: Path) -> None:
+    """Remove the shared memory of the engines that were starting in this folder when their worker ended."""
+    for note in scratch.glob("*.instance"):
+        _remove_shared_memory(note.stem)
+
+
+@contextlib.contextmanager
+def _noting_instance(game: vizdoom.DoomGame) -> Iterator[None]:
+    """While a game starts, keep the name of its shared memory in the current folder, where it outlives a crash.
+
+    ViZDoom draws that name inside `init`. Afterwards both ends have the memory mapped, or never will, so it can go.
+    """
+    over = threading.Event()
+
+    def note() -> None:
+        instance, last = "", False
+        while not (instance or last):
+            last = over.wait(0.0005)
+            with contextlib.suppress(vizdoom.ViZDoomIsNotRunningException):
+                instance = game.get_instance_id()
+        if instance:
+            with contextlib.suppress(OSError):
+                Path(f"{instance}.instance").touch()
+            over.wait()
+            _remove_shared_memory(instance)
+            Path(f"{instance}.instance").unlink(missing_ok=True)
+
+    (noter := threading.Thread(target=note, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        noter.join()
+
+
+def _remove_shared_memory(instance: str) -> None:
     for name in (f"ViZDoom{kind}{instance}" for kind in ("SM", "MQCtr", "MQDoom")):
         if sys.platform == "linux":
             Path("/dev/shm", name).unlink(missing_ok=True)

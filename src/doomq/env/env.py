@@ -168,6 +168,8 @@ class Env:
             self._still_the_weapon()
             if self.config.runs_errands:
                 walker.keep_lists(game, objects=True)
+            if "automap" in self.config.view.buffers and not level.bots:
+                level.begin(game, seed)  # an automap has the tint of the frame before it, such as a death's red
             level.begin(game, seed)
         state = game.get_state()
         if state is None:

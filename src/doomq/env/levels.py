@@ -11,7 +11,7 @@ from doomq import seeds
 from doomq.bundled import engine_folder
 
 # The rules of ViZDoom's competitions, with respawning at once. Without -host, no port opens.
-_DEATHMATCH = (
+MATCH_RULES = (
     "-deathmatch +sv_forcerespawn 1 +sv_noautoaim 1 +sv_respawnprotect 1 +sv_spawnfarthest 1 +sv_nocrouch 1 "
     "+viz_respawn_delay 0 +viz_bots_path bots.cfg"
 )
@@ -30,7 +30,7 @@ class Level(NamedTuple):
         if self.bots:
             with contextlib.suppress(FileExistsError):  # the engine would split a full path at its spaces
                 Path("bots.cfg").symlink_to(engine_folder() / "bots.cfg")
-            game.add_game_args(_DEATHMATCH)
+            game.add_game_args(MATCH_RULES)
             game.set_seed(seed)
 
     def begin(self, game: vizdoom.DoomGame, seed: int) -> None:

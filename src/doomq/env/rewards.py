@@ -9,6 +9,7 @@ from doomq.arguments import plain
 from doomq.parts.part import Part
 
 Readings = Mapping[str, float]
+_TELEFRAG = 1_000_000  # the damage by which the engine kills outright
 
 
 @dataclass(slots=True)
@@ -59,6 +60,10 @@ class Change:
 
     def worth(self, step: Step) -> float:
         change = step.after[self.name] - step.before[self.name]
+        if self.name == "DAMAGE_TAKEN" and step.died:
+            change = min(change, step.before["HEALTH"])
+        elif self.name == "DAMAGECOUNT" and change >= _TELEFRAG:
+            change %= _TELEFRAG
         return abs(change) * (self.rise if change > 0 else self.fall)
 
 

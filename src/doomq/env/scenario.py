@@ -4,7 +4,7 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import vizdoom
 
@@ -14,6 +14,18 @@ from doomq.env.actions import GROUPS, can_walk, is_combat
 from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad, open_wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
+
+# ViZDoom's own arenas. Its examples pass -deathmatch by hand, so their cfgs do not say what they are.
+_ARENAS = ("cig.wad", "cig_with_unknown.wad", "multi_deathmatch.wad", "multi_duel.wad")
+_MINIMAL_CFG = """    doom_scenario_path = {}
+    episode_timeout = 2100
+    available_buttons = {{ MOVE_FORWARD TURN_LEFT TURN_RIGHT ATTACK }}
+    kill_reward = 1"""
+
+
+class Starts(NamedTuple):
+    single: int
+    deathmatch: int
 
 
 @dataclass(frozen=True)
@@ -36,9 +48,21 @@ class Scenario:
         has_exit = self.rules["map_exit_reward"] > 0 or not self.has_own(self.map)
         return has_exit and can_walk(self.buttons) and "USE" in self.buttons
 
-    def sections(self, with_bots: bool = False) -> list[str]:
-        """Those of a recipe that apply to it, from the general to the particular."""
-        match, armed, walks = with_bots or self.usual_bots(self.map), "ATTACK" in self.buttons, can_walk(self.buttons)
+    @property
+    def is_whole_game(self) -> bool:
+        """Whether its cfg asks for a game's own levels, as freedoom2's does."""
+        return not self.wad and self.is_level and "doomgamepath" in cfg.assignments(self.text)
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        return cfg.arguments(self.rules["game_args"])
+
+    def turns_on(self, argument: str) -> bool:
+        return self.arguments.get(argument, "0") not in ("0", "false")
+
+    def sections(self, match: bool = False) -> list[str]:
+        """Those of a recipe that apply to it, from the general to the particular. A match has bots."""
+        armed, walks = "ATTACK" in self.buttons, can_walk(self.buttons)
         chooses_weapons = not set(GROUPS["weapon"]).isdisjoint(self.buttons)
         paid_to_live = self.rules["living_reward"] > 0
         kinds = {
@@ -57,14 +81,17 @@ class Scenario:
         """Or else it is a level of the game's."""
         return self.home(map_name).path == self.wad
 
-    def usual_bots(self, map_name: str) -> int:
-        """0 where one can play alone. More players than starts can crash the engine."""
-        home, arranged = self.home(map_name), re.search("deathmatch|altdeath", self.rules["game_args"])
-        if home.archive or arranged or home.count_things(map_name, PLAYER_START):
-            return 0
-        if not (starts := home.count_things(map_name, DEATHMATCH_START)):
-            raise InputError(f"{map_name} of {home.path.name} has no start for a player")
-        return max(1, min(7, starts - 1))
+    def starts(self, map_name: str) -> Starts:
+        return Starts(*(self.home(map_name).count_things(map_name, kind) for kind in (PLAYER_START, DEATHMATCH_START)))
+
+    def is_deathmatch(self, map_name: str) -> bool:
+        """Whether the map is meant to be played against others. Many a level has deathmatch starts as well."""
+        if self.turns_on("deathmatch") or self.turns_on("altdeath"):
+            return True
+        arenas = (open_wad(engine_folder() / "scenarios" / name).digest for name in _ARENAS)
+        return not (self.starts(map_name).single and self.starts(self.map).single) or (
+            self.has_own(map_name) and self.home(map_name).digest in arenas
+        )
 
     def home(self, map_name: str) -> Wad:
         return _home_of(map_name, [open_wad(path) for path in (self.wad, self.game_wad) if path], "maps:")
@@ -113,6 +140,11 @@ def load_scenario(source: str | Path) -> Scenario:
     path = bundled_scenarios().get(name) or user_path(source)
     if not path.is_file() and not name.endswith(".cfg"):
         raise unknown("scenario", str(source), bundled_scenarios())
+    if path.suffix.lower() in (".wad", ".pk3", ".zip"):
+        raise InputError(
+            f"{path} holds maps, and a scenario is a cfg file that names it. Save this beside it as {path.stem}.cfg, "
+            f"with buttons and rewards to suit, and use that:\n{_MINIMAL_CFG.format(path.name)}"
+        )
     text = read_text(path)
     try:
         return _scenario(path, text)
@@ -143,7 +175,7 @@ def _scenario(path: Path, text: str) -> Scenario:
         _find_wad(path, game.get_doom_game_path()) if game.get_doom_game_path() else engine_folder() / "freedoom2.wad"
     )
     map_name, wads = game.get_doom_map().upper(), [*own, base]
-    if "doommap" not in cfg.assignments(text) and not any(map_name in wad.maps or wad.archive for wad in wads):
+    if "doommap" not in cfg.assignments(text) and not any(map_name in wad.maps for wad in wads):
         map_name = next((name for wad in wads for name in wad.maps), map_name)
     _home_of(map_name, wads, "doom_map")
     return Scenario(
@@ -163,7 +195,7 @@ def _scenario(path: Path, text: str) -> Scenario:
 
 
 def _home_of(map_name: str, wads: list[Wad], key: str) -> Wad:
-    home = next((wad for wad in wads if map_name in wad.maps or wad.archive), None)
+    home = next((wad for wad in wads if map_name in wad.maps), None)
     if not home or not re.fullmatch(r"[\w.-]+", map_name):
         raise InputError(f"{key} {map_name.lower()[:80]!r} is in neither the scenario's wad nor the game's")
     return home
@@ -173,11 +205,12 @@ def _find_wad(file: Path, written: str) -> Path:
     """The wad as a cfg from any system names it: beside the cfg, or one of the engine's own, in any letter case."""
     relative = PureWindowsPath(written.strip("\"'")).as_posix()
     for name in (relative, f"{relative}.wad"):
-        for path in (file.parent.resolve() / name, engine_folder() / name):
+        for path in (file.parent.resolve() / name, engine_folder() / name, engine_folder() / Path(name).name):
             if path.is_file():
                 return path
             for sibling in sorted(path.parent.glob("*")):
                 if sibling.name.lower() == path.name.lower() and sibling.is_file():
                     return sibling
     bought = "; it comes with a bought copy of Doom: put it beside a copy of this cfg"
-    raise InputError(f"cannot find the wad {written}{bought if written.lower() in ('doom.wad', 'doom2.wad') else ''}")
+    is_bought = Path(relative).name.lower() in ("doom.wad", "doom2.wad")
+    raise InputError(f"cannot find the wad {written}{bought * is_bought}")

@@ -25,7 +25,7 @@ class Score:
     def add(self, reward: float, tics: int, readings: Readings, firing: bool) -> None:
         self.reward += reward
         self.tics += tics
-        self.health_tics += tics * max(0.0, readings["HEALTH"])
+        self.health_tics += tics * readings["HEALTH"]
         self.shots.add(firing, tics, self.last, readings)
         self.last = readings
 

@@ -12,7 +12,6 @@ from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine, EngineFailure
 from doomq.env.env import START_ATTEMPTS
 from doomq.env.guide import Route
-from doomq.env.landmarks import landmarks
 from doomq.env.levels import Level
 from doomq.env.rehearsal import Rehearsal, rehearse
 from doomq.env.walker import Walker, has_left, keep_lists, prepare
@@ -55,7 +54,7 @@ class Trail(NamedTuple):
 class Scout:
     def __init__(self, config: EnvConfig, map_name: str) -> None:
         self._config, self._level = config, Level(map_name, config.stages[-1].skill, 0)
-        self._landmarks = landmarks(config.scenario.home(map_name), map_name)
+        self._landmarks = config.landmarks(map_name)
         self._buttons = functools.lru_cache(4096)(functools.partial(wander, config.view.spec))
         self.engine = Engine(self._new_game, config.engine_deadline)
         self._running = False

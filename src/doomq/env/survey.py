@@ -25,7 +25,7 @@ def walls(config: EnvConfig, map_name: str) -> list[Line]:
 
 
 def floor(config: EnvConfig, level: Level) -> "Floor | None":
-    """None if the scenario hides its map, with viz_nocheat."""
+    """None if the scenario hides its map, with viz_nocheat, or the map is too large to list."""
     from doomq.env.floor import floor_of  # SciPy would slow every worker's start
 
     if (key := (config.scenario.text, *config.scenario.hashes().values(), level.map)) not in _floors:
@@ -34,6 +34,9 @@ def floor(config: EnvConfig, level: Level) -> "Floor | None":
 
 
 def _sectors(config: EnvConfig, level: Level) -> list[vizdoom.Sector]:
+    if not config.scenario.home(level.map).fits_the_lists(level.map):
+        return []
+
     def new_game() -> vizdoom.DoomGame:
         game = config.new_game(0, level)
         game.set_seed(0)  # a map's scripts may move its walls at random

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from doomq.env.actions import spare_buttons
-from doomq.env.cfg import assignments
+from doomq.env.cfg import arguments, assignments
 from doomq.env.config import EnvConfig
+from doomq.env.levels import MATCH_RULES
+from doomq.env.wad import LISTED_LINES, LISTED_SECTORS
 
 _BUFFERS = {
     "audio_buffer_enabled": "sound",
@@ -34,7 +36,6 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
             yield f"the agent leaves {', '.join(spare)} alone, since its other buttons do the same"
         if rest := [name for name in idle if name not in spare]:
             yield f"the agent leaves {', '.join(rest)} alone; see the setting left_alone"
-    yield from borrowed_maps(config)
     used = {
         "screen_resolution": f"res_{view.resolution}",
         "screen_format": "gray8" if view.grey else "rgb24",
@@ -44,11 +45,18 @@ def unused_lines(config: EnvConfig) -> Iterator[str]:
         "seed": None,
         "ticrate": 35,
     }
+    if "automap" in view.buffers:
+        used |= {"automap_mode": "normal", "automap_rotate": True}
+    if "audio" in view.buffers:
+        used |= {"audio_sampling_rate": "sr_11025", "audio_buffer_size": view.frame_skip}
     if not scenario.bundled and (keys := [key for key, value in used.items() if differs(key, value)]):
         yield f"{scenario.name}.cfg: {', '.join(keys)} will not be used; the recipe and doomq set these"
-
-
-def borrowed_maps(config: EnvConfig) -> Iterator[str]:
-    scenario, maps = config.scenario, dict.fromkeys(name for stage in config.stages for name in stage.maps)
-    if (scenario.wad or not scenario.is_level) and (borrowed := [name for name in maps if not scenario.has_own(name)]):
-        yield f"{scenario.name} plays {', '.join(borrowed)} of {scenario.game_wad.name}, and not a map of its own"
+    ours = arguments(MATCH_RULES) if any(stage.bots for stage in config.stages) else {}
+    if keys := [key for key, value in scenario.arguments.items() if ours.get(key) not in (None, "", value)]:
+        yield f"{scenario.name}.cfg: {', '.join(keys)} will not be used; a match with bots has rules of its own"
+    for name in dict.fromkeys(name for stage in config.stages for name in stage.maps):
+        if not scenario.home(name).fits_the_lists(name):
+            yield (
+                f"{name} has over {LISTED_SECTORS:,} sectors or {LISTED_LINES:,} lines, which the engine cannot list, "
+                "so training knows nothing of its walls, keys and switches"
+            )

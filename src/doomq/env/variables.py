@@ -20,6 +20,8 @@ class Variables:
         readings = {name: game.get_game_variable(variable) for name, variable in self._variables.items()}
         for name in self._fixed:
             readings[name] /= _ONE
+        if "HEALTH" in readings:  # an instant death leaves it near minus a million
+            readings["HEALTH"] = max(0.0, readings["HEALTH"])
         return readings
 
     def check_scale(self, name: str, before: Readings, after: Readings) -> bool:

@@ -65,4 +65,6 @@ def compare(
 def _conditions(game: EnvConfig) -> dict[str, Any]:
     rules = {key: value for key, value in game.scenario.rules.items() if not key.startswith("available_")}
     wads = {role: digest[:8] for role, digest in game.scenario.hashes().items()}
-    return {"wads": wads, **rules, "episode_timeout": game.time_limit, **game.stages[-1]._asdict()}
+    maps, _, bots = game.stages[-1]
+    played = {"doom_map": maps, "doom_skill": game.skill, "episode_timeout": game.time_limit}
+    return {"wads": wads, **rules, **played, "bots": bots}

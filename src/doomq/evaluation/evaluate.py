@@ -6,27 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from doomq import seeds
+from doomq import game, seeds
 from doomq.arguments import real, whole
 from doomq.env.config import EnvConfig
 from doomq.env.scenario import load_scenario
-from doomq.env.unused import borrowed_maps
 from doomq.errors import InputError
 from doomq.evaluation import record as recording
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.files import user_path
-from doomq.game import build_env
 from doomq.machine import allowed_cores
 from doomq.policy.agent import Agent
 from doomq.policy.fast import Policy
-from doomq.recipe.loading import validate
 from doomq.recipe.settings import MAX_TICS
 from doomq.recipe.toml import flattened
 from doomq.store.agent_file import StoredAgent, open_agent
 from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
-GAME_SETTINGS = ("maps", "skill", "bots", "time_limit")
 
 
 def load(agent: str | Path, *, weights: str | int = "last", trust_code: bool = False) -> Agent:
@@ -72,8 +68,8 @@ def evaluate(
         return summarise(play_episodes(pool, stored.weights, episode_seeds, options, job=job))
 
 
-def pool_for(stored: StoredAgent, *game: Any) -> Pool:
-    return Pool(game_for(stored, *game), stored.architecture, allowed_cores())
+def pool_for(stored: StoredAgent, *asked: Any) -> Pool:
+    return Pool(game_for(stored, *asked), stored.architecture, allowed_cores())
 
 
 def game_for(
@@ -82,18 +78,15 @@ def game_for(
     tics: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> EnvConfig:
-    tics = None if tics is None else whole("tics", tics, 1, MAX_TICS)
     scenario = stored.scenario() if other is None else load_scenario(other)
     if missing := stored.buttons_missing_in(scenario):
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
-    chosen = flattened(settings or {}, None)
-    for key in chosen.keys() - set(GAME_SETTINGS):
-        raise InputError(f"{key} cannot be set for a trained agent; only {', '.join(GAME_SETTINGS)} can")
-    # The maps that it trained on are those of its own scenario.
-    recipe = validate(
-        stored.recipe.model_dump() | {"curriculum": []} | ({} if other is None else {"maps": []}) | chosen
-    )
-    env = build_env(recipe, scenario, stored.view, tics)
-    for note in [] if other is None else borrowed_maps(env):
+    changes = dict(flattened(settings or {}, None))
+    if tics is not None:
+        if "time_limit" in changes:
+            raise InputError("tics and the setting time_limit are the same limit; give one of them")
+        changes["time_limit"] = whole("tics", tics, 1, MAX_TICS)
+    env = game.build_env(game.changed(stored.recipe, scenario, changes, is_own=other is None), scenario, stored.view)
+    for note in game.surprises(env):
         log.warning("%s", note)
     return env

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from doomq import game
 from doomq.build import Blueprint, build
 from doomq.env import audio
 from doomq.env.names import checked
@@ -53,7 +54,7 @@ def plan_run(
     layers = layers_for(scenario, recipe or "fast", settings)
     inherited = bool(init and inherits_recipe(init, scenario, recipe))
     if init:
-        layers = warm_layers(init, scenario, layers, inherited)
+        layers = warm_layers(init, scenario, layers, recipe)
     merged, origins = merge([*map(_anchored, layers), Layer(settings)])
     merged, code = capture(merged)
     chosen = [name for name, layer in origins.items() if layer.chosen]
@@ -77,10 +78,10 @@ def plan_run(
         resolved = validate(merged | {"buffers": []}, origins)
     if resolved.encoder and resolved.mirror:
         raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
-    blueprint = build(scenario, resolved, code)
+    blueprint = build(scenario, game.settled(resolved, scenario, chosen), code)
     _refuse_hopeless(blueprint)
     numbers = bool(blueprint.env.view.variables or resolved.episode_tic)
-    notes = [*unused_settings(resolved, chosen, numbers), *unused_lines(blueprint.env)]
+    notes = [*unused_settings(resolved, chosen, numbers), *game.surprises(blueprint.env), *unused_lines(blueprint.env)]
     if "search" in chosen and resolved.search and not blueprint.env.searchable_maps:
         notes.append("search has no effect, because it needs a player who walks, without bots or pay for staying alive")
     if "aim_loss" in chosen and resolved.aim_loss and not blueprint.aims:
@@ -94,9 +95,12 @@ def plan_run(
 
 
 def layers_for(scenario: Scenario, recipe: str | Path, settings: Mapping[str, Any]) -> list[Layer]:
-    layers = read_layers(recipe, scenario.sections())
-    with_bots = merge([*layers, Layer(settings)])[0].get("bots") not in (None, 0, "0")
-    return read_layers(recipe, scenario.sections(with_bots)) if with_bots else layers
+    """With the sections for the game that is played, which the layers themselves have a say in."""
+    layers = read_layers(recipe, scenario.sections(scenario.is_deathmatch(scenario.map)))
+    merged, origins = merge([*layers, Layer(settings)])
+    asked = validate({key: merged[key] for key in game.GAME_SETTINGS if key in merged}, origins)
+    bots = game.bots_of(asked, scenario, [name for name, layer in origins.items() if layer.chosen])
+    return read_layers(recipe, scenario.sections(bots > 0))
 
 
 def _anchored(layer: Layer) -> Layer:
@@ -112,6 +116,10 @@ def _refuse_hopeless(blueprint: Blueprint) -> None:
         (
             not recipe.padding and longest < recipe.burn_in + recipe.sequence,
             f"episodes have at most {longest} steps, so with padding=false no burn_in and sequence fit in one",
+        ),
+        (
+            blueprint.scenario.turns_on("viz_nocheat") and {*recipe.buffers} - {"audio"},
+            "the scenario's viz_nocheat withholds depth, labels and the automap; take them out of buffers",
         ),
         (recipe.mirror and recipe.last_action == "index", "mirror needs last_action one_hot or none, not index"),
         (any(not name.startswith("USER") for name in recipe.fixed_point), "only USER variables can be fixed_point"),

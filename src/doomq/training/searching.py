@@ -10,7 +10,6 @@ import numpy as np
 from doomq import seeds
 from doomq.build import Blueprint
 from doomq.env.guide import Route
-from doomq.env.landmarks import landmarks
 from doomq.experience import Weights, within
 from doomq.search.archive import PLACE
 from doomq.search.survey import Survey
@@ -92,8 +91,8 @@ class Search:
         """A move that was made once may have needed luck, such as a door that happened to be open."""
         from doomq.search.routes import Planner  # SciPy is slow to import
 
-        survey, scenario = self.surveys[map_name], self._blueprint.scenario
-        planner = Planner(survey.moves, landmarks(scenario.home(map_name), map_name))
+        survey = self.surveys[map_name]
+        planner = Planner(survey.moves, self._blueprint.env.landmarks(map_name))
         worth = abs(survey.findings.worth * self._blueprint.recipe.scenario_reward) or 1.0
         tried = []
         for attempt in range(PLANS):

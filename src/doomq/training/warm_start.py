@@ -3,41 +3,57 @@
 from typing import Any
 
 from doomq.build import Blueprint, WarmStart
-from doomq.env.scenario import Scenario
+from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.parts.capture import anchored
 from doomq.recipe.loading import Layer, merge
 from doomq.store.agent_file import StoredAgent
+from doomq.store.provenance import changes
 
 # Updates. A new optimizer's first steps are large, and the replay that they learn from is still tiny.
 WARMUP = 1000
+# The settings that give an agent's weights their meaning: what it sees, how it acts, and its network.
+_BODY = (
+    "resolution", "crop", "picture", "grey", "hud", "weapon", "flashes", "buffers", "frame_stack", "episode_tic",
+    "last_action", "raw_inputs", "octaves", "frame_skip", "left_alone", "opposing_buttons", "joint_actions", "encoder",
+    "convolutions", "pixels", "dropout", "dense", "layer_norm", "activation", "memory", "dueling", "noisy", "mirror",
+    "navigator", "head", "atoms",
+)  # fmt: skip
+_HEADS = ("advantage", "value")
 
 
 def plays(source: StoredAgent, scenario: Scenario) -> bool:
     """Whether this is the agent's own scenario, under whatever name."""
-    return not source.buttons_missing_in(scenario) and source.origin["scenario"]["hashes"] == scenario.hashes()
+    trained_on = source.origin["scenario"]
+    if source.buttons_missing_in(scenario) or trained_on["hashes"] != scenario.hashes():
+        return False
+    # Older agents do not list their cfg's rules.
+    rules = source.origin.get("cfg") or (load_scenario(trained_on["name"]).rules if trained_on["bundled"] else {})
+    return not changes(rules, scenario.rules)
 
 
 def inherits_recipe(source: StoredAgent, scenario: Scenario, recipe: Any) -> bool:
     return recipe is None and plays(source, scenario)
 
 
-def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], inherited: bool) -> list[Layer]:
+def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], recipe: Any) -> list[Layer]:
     """The recipe's layers for a run that starts from this agent. What the user chose stays on top."""
-    own = anchored(source.recipe.model_dump(), source.folder.path)
+    own, usual = anchored(source.recipe.model_dump(), source.folder.path), merge(layers)[0]
     warm: dict[str, Any] = {"learning_rate_warmup": WARMUP}
     if plays(source, scenario):
         warm["epsilon_start"] = own["epsilon_end"]
-    if inherited:
+    if inherits_recipe(source, scenario, recipe):
         # A shipped agent's own length would be an hour.
-        warm |= {
-            "steps": min(own["steps"], merge(layers)[0]["steps"]),
-            "full_steps": 0,
-        }
-        return [Layer(own | warm, chosen=False)]
-    warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
+        return [Layer(own | warm | {"steps": min(own["steps"], usual["steps"]), "full_steps": 0}, chosen=False)]
+    view = source.view
+    if recipe is None and {*view.buttons} == {*scenario.buttons} and {*view.buffers} >= {*usual.get("buffers", ())}:
+        warm |= {key: own[key] for key in _BODY} | {"buttons": list(view.buttons), "variables": list(view.variables)}
+        warm |= {"stored_state": False} if not own["memory"] else {}
+        warm |= {"trace": 0} if own["head"] == "categorical" else {}
+    else:
+        warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
     named = [layer for layer in layers if not layer.chosen]
     return [*named, Layer(warm, chosen=False), *(layer for layer in layers if layer.chosen)]
 
@@ -49,12 +65,15 @@ def warm_start(source: StoredAgent, blueprint: Blueprint) -> WarmStart:
     layers: dict[str, dict[str, tuple[int, ...]]] = {}
     for tensor, shape in {**(new.encoder.shapes if new.encoder else {}), **new.shapes}.items():
         layers.setdefault(_layer_of(tensor), {})[tensor] = shape
-    fitting = [
-        layer
-        for layer, shapes in layers.items()
-        if all(key in source.weights and source.weights[key].shape == shape for key, shape in shapes.items())
-        and _means_the_same(layer, old, new)
-    ]
+    fitting: list[str] = []
+    for depth, (layer, shapes) in enumerate(layers.items()):
+        if (
+            all(key in source.weights and source.weights[key].shape == shape for key, shape in shapes.items())
+            and _means_the_same(layer, old, new)
+            # On top of a layer that starts afresh, trained weights are worse than new ones.
+            and all(lower in fitting for lower in list(layers)[:depth] if _feeds(lower, layer))
+        ):
+            fitting.append(layer)
     if not fitting:
         raise InputError(f"no layer of {name} fits this run's network; leave out --init, or use the agent's own recipe")
     names = [tensor for layer in fitting for tensor in layers[layer]]
@@ -75,6 +94,11 @@ def _layer_of(tensor: str) -> str:
     return ".".join(words[:-1]) if words[0] == "encoder" else "dense" if words[0] == "norm" else words[0]
 
 
+def _feeds(lower: str, layer: str) -> bool:
+    """Of two layers, in the network's order."""
+    return layer != "navigator" and (lower.startswith("encoder") if layer == "spotter" else lower not in _HEADS)
+
+
 def _means_the_same(layer: str, old: Architecture, new: Architecture) -> bool:
     if layer.startswith("encoder.convolutions."):
         depth = int(layer.rpartition(".")[2]) + 1
@@ -84,7 +108,9 @@ def _means_the_same(layer: str, old: Architecture, new: Architecture) -> bool:
         )
     if layer == "navigator" and old.pixels != new.pixels:
         return False
-    if layer in ("advantage", "value", "navigator"):
+    if not layer.startswith(("encoder", "spotter")) and old.spec.inputs != new.spec.inputs:
+        return False
+    if layer in (*_HEADS, "navigator"):
         return (old.spec.buttons, old.spec.groups, old.head == "scalar") == (
             new.spec.buttons,
             new.spec.groups,
