@@ -192,7 +192,7 @@ def toy_values(network, states):
     first = torch.zeros(len(states), 1, dtype=torch.bool)
     with torch.no_grad():
         outputs, _ = network(
-            frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, 2 * network.architecture.memory)
+            frames, torch.zeros(len(states), 1, 0), first, torch.zeros(1, network.architecture.state_size)
         )
     return network.action_values(outputs)[:, 0].numpy()
 

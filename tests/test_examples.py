@@ -21,7 +21,7 @@ doomq.train = shorter
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_is_short_and_public_and_runs(example):
     text = example.read_text()
-    assert text.count("\n") < 40 and not re.search(r"(from|import) doomq\.", text)
+    assert text.count("\n") < 50 and not re.search(r"(from|import) doomq\.", text)
     Path(example.name).write_text(SHORTER + re.sub(r"steps=\d+_000", "steps=300", text))
     done = subprocess.run([sys.executable, example.name], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0 and re.search(r"(kills|return): -?\d", done.stdout), done.stderr

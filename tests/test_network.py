@@ -143,7 +143,7 @@ def test_memory_and_its_gradients_are_those_of_torchs_lstm_cell_cleared_at_each_
     for step, starts in zip(x, first, strict=True):
         state = theirs(step, [part * ~starts[:, None] for part in state])
         expected.append(state[0])
-    outputs, last = ours(x, first, start)
+    outputs, last = ours.unroll(x, first, start)
     assert torch.allclose(outputs, torch.stack(expected), atol=1e-6)
     assert torch.allclose(last, torch.cat(state, 1), atol=1e-6)
     by_x, *by_weights = torch.autograd.grad(outputs, [x, *weights[:3]], worth)

@@ -62,7 +62,7 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
         ("multi_step=99", "needs a sequence"),
         ("learning_rate=nan", "finite"),
         ("batch=true", "should be a number"),
-        ("players=1000", "256"),
+        ("players=2000", "1024"),
         ("picture=2x2", "too small"),
         ("picture=9000x60", "limit of 640"),
         ("replay=10", "replay needs"),

@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from doomq.env import derived, rewards
 from doomq.env.actions import action_groups
@@ -18,7 +18,8 @@ from doomq.game import build_env
 from doomq.learning.config import LearnerConfig
 from doomq.network.architecture import Architecture, Convolution
 from doomq.parts.code import NO_CODE, Code
-from doomq.parts.part import OUR_LOSSES, Part, PartError
+from doomq.parts.part import OUR_LOSSES, OURS, Part, PartError
+from doomq.policy.exploration import try_exploration
 from doomq.recipe.settings import Recipe
 from doomq.replay.ring import ReplayConfig
 from doomq.spec import ENEMY, FROM_ENEMIES, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Spec
@@ -60,11 +61,13 @@ class Blueprint:
 def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint:
     """It runs the code of any parts that the recipe names."""
     losses = tuple(Part("loss", OUR_LOSSES.get(reference, reference), code) for reference in recipe.losses)
+    transforms = tuple(Part("transform", reference, code) for reference in recipe.transforms)
+    hooks = tuple(Part("after_update", reference, code) for reference in recipe.after_update)
     terms = [Part("reward", reference, code) for reference in recipe.reward]
     with _as_bad_input():
-        labels = [name for loss in losses for name in getattr(loss.load(), "labels", ())]
+        labels = [name for part in (*losses, *transforms, *hooks) for name in part.labels]
         for term in terms:
-            term.make()
+            term.make_for_workers()
     labels += [*ENEMY, *derived.POSITION, derived.PICKUPS] * recipe.navigator
     advice = [*FROM_ENEMIES, *FROM_ERRANDS * recipe.errands] * bool(recipe.aim_loss)
     declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
@@ -85,8 +88,28 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
         state_size=architecture.state_size, capacity=recipe.replay,
         longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
     )  # fmt: skip
-    collector = recipe.fill(CollectorConfig, record=record)
-    return Blueprint(recipe, env, architecture, collector, replay, recipe.fill(LearnerConfig, losses=losses), code)
+    exploration, optimizer = (_ours_or_a_part(recipe, setting, code) for setting in ("exploration", "optimizer"))
+    collector = recipe.fill(CollectorConfig, record=record, exploration=exploration)
+    learner = recipe.fill(LearnerConfig, losses=losses, transforms=transforms, after_update=hooks, optimizer=optimizer)
+    with _as_bad_input():
+        if isinstance(exploration, Part):
+            try_exploration(exploration, view.spec)
+        if isinstance(optimizer, Part):
+            from doomq.learning.optimizer import try_optimizer  # and with it torch
+
+            try_optimizer(optimizer, architecture, recipe.learning_rate)
+    return Blueprint(recipe, env, architecture, collector, replay, learner, code)
+
+
+def giving_way(settings: Mapping[str, Any], chosen: Collection[str]) -> dict[str, Any]:
+    """The changes to a named recipe's values where they would defeat a user's part. `chosen` are the user's own."""
+    unpaired = settings.get("encoder") or settings.get("core") or ":" in str(settings.get("head"))
+    changes = {"mirror": False} if unpaired else {}
+    if ":" in str(settings.get("head")):
+        changes["dueling"] = False
+    if settings.get("temporal_difference") is False:
+        changes["prioritized"] = False
+    return {name: value for name, value in changes.items() if name not in chosen}
 
 
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:
@@ -98,21 +121,35 @@ def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str])
 
 def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:
     convolutions = tuple(Convolution(*layer) for layer in recipe.convolutions)
-    atoms = 1 if recipe.head == "scalar" else recipe.atoms
-    architecture = recipe.fill(Architecture, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None)
-    if recipe.encoder:
-        from doomq.network.plugged import measure  # and with it torch
+    atoms = recipe.atoms if recipe.head in ("categorical", "gaussian") else 1
+    architecture = recipe.fill(Architecture, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None, core=None)
+    if not recipe.encoder:
+        _check_convolutions(recipe, architecture)
+    if not recipe.network_parts:
+        return architecture
+    if code is NO_CODE:
+        raise InputError(f"this agent would run {', '.join(recipe.network_parts)}, which has not been trusted")
+    if recipe.mirror:
+        raise InputError("mirror ties the weights of our own layers, and cannot tie your part's; set mirror=false")
+    from doomq.network.plugged import with_part  # and with it torch
 
-        with _as_bad_input():
-            encoder = measure(
-                Part("encoder", recipe.encoder, code), architecture.picture_shape, recipe.pixels == "whitened"
-            )
-        return replace(architecture, encoder=encoder, convolutions=())
+    with _as_bad_input():
+        for role in ("encoder", "core", "head"):
+            if (reference := getattr(recipe, role)) in recipe.network_parts:
+                architecture = with_part(architecture, Part(role, reference, code))
+    return architecture
+
+
+def _check_convolutions(recipe: Recipe, architecture: Architecture) -> None:
     if min(architecture.feature_maps[-1]) < 1:
         raise InputError(f"picture {recipe.picture} is too small for these convolutions")
     if recipe.pixels == "whitened" and architecture.patch > 16:
         raise InputError("whitened pixels need a first stride of at most 16")
-    return architecture
+
+
+def _ours_or_a_part(recipe: Recipe, setting: str, code: Code) -> str | Part:
+    value = getattr(recipe, setting)
+    return value if value in OURS[setting] else Part(setting, value, code)
 
 
 def reward_terms(recipe: Recipe) -> list[rewards.Term]:

@@ -17,9 +17,12 @@ class LearnerConfig:
     target: str
     target_period: int
     target_rate: float
-    optimizer: str
+    optimizer: str | Part
+    learning_rate: float
     gradient_norm: float
     precision: str
     temporal_difference: bool
     navigator: bool
     losses: tuple[Part, ...]  # added to that
+    transforms: tuple[Part, ...]
+    after_update: tuple[Part, ...]

@@ -12,32 +12,48 @@ _WIDEST_GAP = 0.1  # of the support, so that poor actions stay on it
 
 
 def temporal_difference(batch: Minibatch, _: Tensor) -> Tensor:
-    targets, taken = td_targets(batch), batch.network.of_actions(batch.outputs, batch.actions)
-    if batch.network.architecture.head == "scalar":
-        batch.errors = (taken.squeeze(-1) - targets).abs()
-        return batch.errors.square()
-    losses = -(targets * taken.log_softmax(-1)).sum(-1)
-    batch.errors = losses + torch.xlogy(targets, targets).sum(-1) if batch.config.prioritized else losses
-    return losses
+    targets, network = td_targets(batch), batch.network
+    if network.architecture.atoms == 1:
+        return (_value(batch, batch.outputs, batch.actions) - targets).square()
+    return -(targets * network.of_actions(batch.outputs, batch.actions).log_softmax(-1)).sum(-1)
+
+
+@torch.no_grad()
+def td_errors(batch: Minibatch, losses: Tensor) -> Tensor:
+    """For the priorities: the size of the difference, or the divergence of the two distributions, [T, B]."""
+    if batch.network.architecture.atoms == 1:
+        return losses.sqrt()
+    targets = td_targets(batch)
+    return (losses + torch.xlogy(targets, targets).sum(-1)).clamp(min=0)
 
 
 @torch.no_grad()
 def td_targets(batch: Minibatch) -> Tensor:
     """[T, B] for a scalar head, and otherwise distributions [T, B, atoms]."""
     network, config, head = batch.network, batch.config, batch.network.architecture.head
-    judged = batch.next_target_outputs()
-    following = network.of_actions(judged, network.greedy(judged if batch.next_outputs is None else batch.next_outputs))
+    best = network.greedy(batch.next_outputs if config.double_q else batch.next_target_outputs)
     steps = batch.rewards, config.discount * ~batch.terminal, batch.continues
     fine = config.action_gap * _shortfall(batch) if config.action_gap else 0
+    if head == "categorical":
+        total, discount, last = returns.multi_step(*steps, config.multi_step)
+        following = network.of_actions(batch.next_target_outputs, best)
+        following = following.gather(0, last[..., None].expand_as(following))
+        return distributions.project(following.softmax(-1), total - fine, discount, network.support)
+    next_values = _value(batch, batch.next_target_outputs, best)
     if config.trace:
-        values = returns.lambda_returns(*steps, network.action_values(following), config.trace) - fine
+        values = returns.lambda_returns(*steps, next_values, config.trace) - fine
     else:
         total, discount, last = returns.multi_step(*steps, config.multi_step)
-        following = following.gather(0, last[..., None].expand_as(following))
-        if head == "categorical":
-            return distributions.project(following.softmax(-1), total - fine, discount, network.support)
-        values = total - fine + discount * network.action_values(following)
-    return values if head == "scalar" else distributions.gaussian_histogram(values, network.support)
+        values = total - fine + discount * next_values.gather(0, last)
+    return distributions.gaussian_histogram(values, network.support) if head == "gaussian" else values
+
+
+def _value(batch: Minibatch, outputs: Tensor, actions: Tensor) -> Tensor:
+    """Of these actions, [T, B]. A user's head is only ever asked for the values of all its choices."""
+    network = batch.network
+    if network.head:
+        return network.of_actions(network.action_values(outputs)[..., None], actions)[..., 0]
+    return network.action_values(network.of_actions(outputs, actions))
 
 
 def _shortfall(batch: Minibatch) -> Tensor:
@@ -47,20 +63,19 @@ def _shortfall(batch: Minibatch) -> Tensor:
     and its lead grows out of the weights' noise.
     """
     network, support = batch.network, batch.network.support
-    best, taken = (network.of_actions(batch.outputs, own) for own in (network.greedy(batch.outputs), batch.actions))
-    gap = (network.action_values(best) - network.action_values(taken)).clamp(min=0)
+    best, taken = (_value(batch, batch.outputs, own) for own in (network.greedy(batch.outputs), batch.actions))
+    gap = (best - taken).clamp(min=0)
     return gap if len(support) == 1 else gap.minimum(_WIDEST_GAP * (support[-1] - support[0]))
 
 
 def anchored(batch: Minibatch, _: Tensor) -> Tensor:
     """Aitchison's code. The action taken bootstraps from the online network, and the target network holds the rest."""
     network = batch.network
-    assert batch.next_outputs is not None
     with torch.no_grad():
         following = network.of_actions(batch.next_outputs, network.greedy(batch.next_outputs))[..., 0]
         taken = batch.rewards + batch.config.discount * ~batch.terminal * following
         chosen = batch.actions + network.starts
-        targets = batch.target_outputs()[..., 0].scatter(2, chosen, taken[..., None].expand_as(chosen))
+        targets = batch.target_outputs[..., 0].scatter(2, chosen, taken[..., None].expand_as(chosen))
     return (batch.values - targets).square().mean(2)
 
 

@@ -1,15 +1,21 @@
-"""Adam and RMSProp with PyTorch's defaults, through their functional forms.
+"""Adam and RMSProp with PyTorch's defaults, through their functional forms, and a user's optimizer.
 
 `torch.optim.Optimizer` imports the compiler stack, which takes seconds, and keeps its state in a form for pickling.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
+
+from doomq.experience import Weights
+from doomq.learning.state import pack, unpack
+from doomq.network.architecture import Architecture
+from doomq.parts.part import Part
 
 
 class Optimizer:
@@ -48,3 +54,40 @@ class Optimizer:
             for kind, tensors in self._state.items()
             for name, tensor in zip(self._names, tensors, strict=False)
         }
+
+
+class PluggedOptimizer:
+    """Any `torch.optim.Optimizer`. The schedule scales each group's own learning rate."""
+
+    def __init__(self, part: Part, parameters: Mapping[str, Tensor], rate: float) -> None:
+        self._part, self._parameters, make = part, list(parameters.values()), part.load()
+        if "lr" in getattr(make, "keywords", {}):
+            raise part.problem("is given an lr, which the run's schedule would replace; set learning_rate instead")
+        self.optimizer = part.call(lambda: make(list(self._parameters), lr=rate))
+        if not isinstance(self.optimizer, torch.optim.Optimizer):
+            raise part.problem(f"gave a {type(self.optimizer).__name__}, and must give a torch.optim.Optimizer")
+        self._shares = [group["lr"] / rate for group in self.optimizer.param_groups]
+
+    def step(self, gradients: list[Any], rate: float) -> None:
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient
+        for group, share in zip(self.optimizer.param_groups, self._shares, strict=True):
+            group["lr"] = share * rate
+        self._part.call(self.optimizer.step)
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def export(self) -> Weights:
+        return pack(self._part, self.optimizer.state_dict())
+
+    def restore(self, arrays: Weights) -> None:
+        self._part.call(self.optimizer.load_state_dict, unpack(arrays, self._parameters[0].device))
+
+
+def try_optimizer(part: Part, architecture: Architecture, rate: float) -> None:
+    """Before any run depends on it."""
+    shapes = architecture.shapes | {
+        name: shape for own in architecture.plugged for name, shape in own.parameters.items()
+    }
+    parameters = {name: torch.nn.Parameter(torch.empty(shape, device="meta")) for name, shape in shapes.items()}
+    PluggedOptimizer(part, parameters, rate)

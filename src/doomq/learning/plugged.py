@@ -1,31 +1,79 @@
-"""A user's loss, with what it gives checked."""
+"""A loss, a transform or an `after_update`, with what it gives checked."""
 
 import copy
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from doomq.learning.minibatch import Minibatch
+from doomq.experience import Weights
+from doomq.learning.minibatch import CHANGEABLE, Minibatch, Sample
+from doomq.learning.state import pack, unpack
 from doomq.network.architecture import Architecture
 from doomq.parts.part import Part
 
 
-class PluggedLoss(nn.Module):
+class LearningPart(nn.Module):
     def __init__(self, part: Part, architecture: Architecture) -> None:
         super().__init__()
-        self._part = part
-        self.loss = copy.deepcopy(part.make(architecture.features, sum(architecture.spec.sizes)))
+        self.part = part
+        self.gives_loss: bool | None = None  # a transform's first call shows it
+        choices, (rows, columns, _), patch = sum(architecture.spec.sizes), architecture.frame_shape, architecture.patch
+        if part.role == "loss":
+            made = part.make(architecture.features, choices)
+        else:
+            made = part.make((architecture.picture_shape[0], rows * patch, columns * patch), choices, least=0)
+        setattr(self, part.role, copy.deepcopy(made))  # its weights are stored under that name
         if any(map(nn.parameter.is_lazy, self.parameters())):
-            raise part.problem("has lazy layers; size them from the count of features that its constructor gets")
+            raise part.problem("has lazy layers; size them from what its constructor gets")
+        if hasattr(made, "state_dict") != hasattr(made, "load_state_dict"):
+            raise part.problem("needs both state_dict and load_state_dict, to be resumed")
+        if getattr(made, "labels", None) and not part.labels:
+            raise part.problem("sets its labels in its constructor; they have to be an attribute of the class")
 
-    def forward(self, batch: Minibatch, features: Tensor) -> Tensor:
-        if self._part.is_ours:
-            return self.loss(batch, features)
-        loss = self._part.call(self.loss, batch, features)
+    @property
+    def made(self) -> Any:
+        return getattr(self, self.part.role)
+
+    def loss_of(self, batch: Minibatch, features: Tensor) -> Tensor:
+        if self.part.is_ours:
+            return self.made(batch, features)
+        return self._checked(self.part.call(self.made, batch, features), batch)
+
+    def transform_on(self, sample: Sample) -> Tensor | None:
+        """It changes the sample, and may give a loss that trains its own weights."""
+        known, result = set(vars(sample)), self.part.call(self.made, sample)
+        for name in vars(sample).keys() - known - {"pictures"}:
+            raise self.part.problem(f"set batch.{name}, and may change only {', '.join(CHANGEABLE)}")
+        for name, (shape, kind) in sample.layout().items():
+            if name in vars(sample):
+                value = getattr(sample, name)
+                if not (isinstance(value, Tensor) and (value.shape, value.dtype) == (shape, kind)):
+                    raise self.part.problem(
+                        f"has to leave batch.{name} a tensor of {kind} with the shape {list(shape)}"
+                    )
+                if not value.isfinite().all():
+                    raise self.part.problem(f"left NaN or infinity in batch.{name}")
+        sample.rewards, sample.weights = sample.rewards.detach(), sample.weights.detach()
+        gives_loss = result is not None and result is not sample
+        if self.gives_loss not in (None, gives_loss):
+            raise self.part.problem("has to give a loss at every call, or at none")
+        self.gives_loss = gives_loss
+        return self._checked(result, sample) if gives_loss else None
+
+    def export(self) -> Weights:
+        return pack(self.part, self.part.call(self.made.state_dict)) if hasattr(self.made, "state_dict") else {}
+
+    def restore(self, arrays: Weights, device: torch.device) -> None:
+        if hasattr(self.made, "state_dict"):
+            self.part.call(self.made.load_state_dict, unpack(arrays, device))
+
+    def _checked(self, loss: Any, batch: Sample) -> Tensor:
         if not isinstance(loss, Tensor) or loss.shape not in ((), (1,), batch.weights.shape):
             gave = f"the shape {list(loss.shape)}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
-            raise self._part.problem(
-                f"gave {gave}, and must give a tensor of one number or of {list(batch.weights.shape)}"
+            raise self.part.problem(
+                f"gave {gave}, and a loss must be a tensor of one number or of {list(batch.weights.shape)}"
             )
         if not loss.isfinite().all():
-            raise self._part.problem("gave a loss that is NaN or infinite")
+            raise self.part.problem("gave a loss that is NaN or infinite")
         return loss if loss.dim() == 2 else loss.sum()

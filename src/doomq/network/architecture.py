@@ -22,14 +22,15 @@ class Convolution(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """A user's encoder, and what one pass through it showed."""
+    """A user's encoder, core or head, and what one pass through it showed."""
 
     part: Part
-    features: int
+    features: int  # numbers that it gives; a head, for each choice
     shapes: dict[str, tuple[int, ...]]
-    parameters: int
+    parameters: dict[str, tuple[int, ...]]  # those of the shapes that are weights
     multiplications: int
     activations: int
+    state_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Architecture:
     atoms: int  # outputs for each choice: 1 in a scalar head
     support: list[float] | Literal["auto"]
     encoder: Measured | None  # in place of the convolutions, of which there are then none
+    core: Measured | None  # in place of the LSTM, whose width is then 0
+    own_head: Measured | None = None  # in place of the advantage and the value
+
+    @property
+    def plugged(self) -> list[Measured]:
+        return [own for own in (self.encoder, self.core, self.own_head) if own]
 
     def tensors(self) -> dict[str, tuple[Units, ...]]:
         """The axes of each parameter of ours, by its name."""
@@ -75,8 +82,9 @@ class Architecture:
             gates = joined(*[memory] * 4)
             layer("memory.input", gates, joined(dense, inputs) if self.dense else seen)
             tensors["memory.recurrent.weight"] = (gates, memory)
-        known = joined(dense, memory) if self.dense or self.memory else seen
-        layer("advantage", swapped(self.spec.mirrored_choices(), self.atoms), known, noisy=self.noisy)
+        known = grid(self.head_inputs) if self.core else joined(dense, memory) if self.dense or self.memory else seen
+        if not self.own_head:
+            layer("advantage", swapped(self.spec.mirrored_choices(), self.atoms), known, noisy=self.noisy)
         if self.dueling:
             layer("value", grid(self.atoms), known, noisy=self.noisy)
         if self.navigation:
@@ -88,7 +96,8 @@ class Architecture:
     def navigation(self) -> "Architecture | None":
         """The navigator's: a plain DQN."""
         plain = {"navigator": False, "memory": 0, "dropout": 0, "noisy": False, "head": "scalar", "atoms": 1}
-        return replace(self, dense=self.dense or self.memory, **plain) if self.navigator else None  # type: ignore[arg-type]
+        dense = self.dense or self.memory or (self.core.features if self.core else 0)
+        return replace(self, dense=dense, core=None, own_head=None, **plain) if self.navigator else None  # type: ignore[arg-type]
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -97,11 +106,21 @@ class Architecture:
     @property
     def state_size(self) -> int:
         """Numbers that the network carries from one step to the next."""
-        return 2 * self.memory
+        return self.core.state_size if self.core else 2 * self.memory
+
+    @property
+    def core_inputs(self) -> int:
+        return (self.dense or self.features) + len(self.spec.inputs) * self.frame_stack
+
+    @property
+    def head_inputs(self) -> int:
+        return self.dense + (self.core.features if self.core else self.memory) or self.core_inputs
 
     @property
     def parameters(self) -> int:
-        return sum(map(math.prod, self.shapes.values())) + (self.encoder.parameters if self.encoder else 0)
+        return sum(
+            math.prod(s) for shapes in (self.shapes, *(p.parameters for p in self.plugged)) for s in shapes.values()
+        )
 
     @property
     def multiplications(self) -> int:
@@ -109,13 +128,13 @@ class Architecture:
         uses = {f"encoder.convolutions.{depth}": count for depth, count in enumerate(self._places)}
         layers = {name: name.removeprefix("navigator.").rpartition(".")[0] for name in self.shapes}
         ours = sum(math.prod(shape) * uses.get(layers[name], 1) for name, shape in self.shapes.items())
-        return ours + (self.encoder.multiplications if self.encoder else 0)
+        return ours + sum(own.multiplications for own in self.plugged)
 
     @property
     def activations(self) -> int:
         """Numbers that the layers give for one frame."""
         maps = sum(count * layer.filters for count, layer in zip(self._places, self.convolutions, strict=True))
-        maps += self.encoder.activations if self.encoder else 0
+        maps += sum(own.activations for own in self.plugged)
         head = sum(self.spec.sizes) * self.atoms
         return math.prod(self.picture_shape) + maps + 2 * self.dense + 8 * self.memory + 2 * head
 

@@ -1,6 +1,7 @@
 """Which device learns, and in what precision."""
 
 import contextlib
+import random
 import threading
 from collections.abc import Iterator
 
@@ -58,12 +59,19 @@ def products_in_tf32(allowed: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Draw from torch's global generators as this seed says, and leave the caller's random numbers alone."""
+    """Draw from the global generators as this seed says, and leave the caller's random numbers alone."""
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with _GLOBAL_STATE, torch.random.fork_rng(gpus):
         for generator in [torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)]:
             generator.manual_seed(seed)
-        yield
+        numpys, pythons = np.random.get_state(), random.getstate()
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(numpys)
+            random.setstate(pythons)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,10 @@ from doomq.network.whitening import Whitening
 
 
 class Encoder(nn.Module):
-    """From frames, which are bytes [N, stack, h, w, c], to features [N, F]."""
+    """From frames, which are bytes [N, stack, h, w, c], to features [N, F].
+
+    It also takes pictures, which are floats from 0 to 1, [N, channels, height, width].
+    """
 
     def calibrate(self, frames: Tensor) -> None:
         """Told of the first batch, before the first update."""
@@ -35,7 +38,7 @@ class ConvolutionalEncoder(Encoder):
         self.whitening = Whitening(architecture) if architecture.pixels == "whitened" else None
 
     def forward(self, frames: Tensor) -> Tensor:
-        maps = self._maps(frames)
+        maps = self._maps(frames) if frames.dim() == 5 else self._maps_of_pictures(frames)
         return (self.whitening(maps) if self.whitening else maps).flatten(1)
 
     @torch.no_grad()
@@ -46,6 +49,18 @@ class ConvolutionalEncoder(Encoder):
                 self.whitening.measure_pixels(frames)
             if not features:
                 self.whitening.measure_features(self._maps(frames))
+
+    def _maps_of_pictures(self, pictures: Tensor) -> Tensor:
+        """The plain way, through each layer as a module, for a user's hooks and for ONNX."""
+        dark, spread = self._architecture.pixel_scale
+        x = (255 * pictures - dark) / spread
+        if whitening := self.whitening:
+            frames = as_frames(255 * pictures, self._architecture)
+            x = as_pictures((frames - whitening.pixel_mean) @ whitening.pixel_basis, self._architecture.patch)
+        for layer, shape in zip(self.layers, self._architecture.convolutions, strict=True):
+            x = layer(x).relu()
+            x = F.max_pool2d(x, shape.pool, padding=shape.padding) if shape.pool else x
+        return x.permute(0, 2, 3, 1)
 
     def _maps(self, frames: Tensor) -> Tensor:
         x = self._first_layer(frames, *self.first_kernel())
@@ -91,10 +106,25 @@ def _pool(x: Tensor, layer: Convolution) -> Tensor:
     return F.max_pool2d(x.permute(0, 3, 1, 2), layer.pool, padding=layer.padding).permute(0, 2, 3, 1)
 
 
+def as_pictures(frames: Tensor, patch: int) -> Tensor:
+    """Frames [N, stack, h, w, c] to [N, channels, height, width], on the same scale."""
+    count, stack, rows, columns, _ = frames.shape
+    pixels = frames.reshape(count, stack, rows, columns, patch, patch, -1).permute(0, 1, 6, 2, 4, 3, 5)
+    return pixels.reshape(count, -1, rows * patch, columns * patch)
+
+
+def as_frames(pictures: Tensor, architecture: Architecture) -> Tensor:
+    """The reverse."""
+    patch, (rows, columns, depth) = architecture.patch, architecture.frame_shape
+    pixels = pictures[:, :, : rows * patch, : columns * patch]
+    pixels = pixels.reshape(-1, architecture.frame_stack, depth // patch**2, rows, patch, columns, patch)
+    return pixels.permute(0, 1, 3, 5, 4, 6, 2).reshape(-1, architecture.frame_stack, rows, columns, depth)
+
+
 def as_float(frames: Tensor) -> Tensor:
     kind = torch.bfloat16 if torch.is_autocast_enabled(frames.device.type) else torch.float32  # both are exact
     floats = torch.empty(frames.shape, dtype=kind, device=frames.device)
-    if not frames.is_cpu or kind == torch.bfloat16:
+    if not frames.is_cpu or kind == torch.bfloat16 or frames.is_floating_point():
         return floats.copy_(frames)
     # On some CPUs NumPy's conversion is several times faster than torch's.
     outside_torch(partial(np.copyto, floats.numpy(), frames.numpy()))

@@ -24,7 +24,7 @@ class FFTEncoder(ConvolutionalEncoder):
         self._cache = {}
 
     def forward(self, frames: Tensor) -> Tensor:
-        if self._cache is None or not frames.is_cpu:
+        if self._cache is None or not frames.is_cpu or frames.is_floating_point():
             return super().forward(frames)
         if len(self._cache) * 4 * self._architecture.features > MAX_CACHE_BYTES:
             self._cache.clear()
@@ -39,7 +39,7 @@ class FFTEncoder(ConvolutionalEncoder):
         return torch.cat(features)
 
     def _first_layer(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if not frames.is_cpu:
+        if not frames.is_cpu or frames.is_floating_point():
             return super()._first_layer(frames, weight, bias)
         return _PooledConvolution.apply(frames, weight, self._architecture.convolutions[0]) + bias
 

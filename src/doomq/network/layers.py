@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.network.stochastic import StochasticMode
+from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 
 
 def dropout(x: Tensor, rate: float, mode: StochasticMode) -> Tensor:
@@ -16,20 +16,17 @@ def dropout(x: Tensor, rate: float, mode: StochasticMode) -> Tensor:
     return x * keep.div_(1 - rate)
 
 
-class Linear(nn.Module):
+class Linear(nn.Linear):
     """A linear layer; if `noisy`, with factorised Gaussian noise on its weights (Fortunato et al., 2018)."""
 
     def __init__(self, inputs: int, outputs: int, noisy: bool) -> None:
-        super().__init__()
-        bound = 1 / math.sqrt(inputs)
-        self._noisy = noisy
-        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        super().__init__(inputs, outputs)
+        self._noisy, bound = noisy, 1 / math.sqrt(inputs)
         if noisy:
             self.weight_noise = nn.Parameter(torch.full((outputs, inputs), bound / 2))
             self.bias_noise = nn.Parameter(torch.full((outputs,), bound / 2))
 
-    def forward(self, x: Tensor, mode: StochasticMode) -> Tensor:
+    def forward(self, x: Tensor, mode: StochasticMode = DETERMINISTIC) -> Tensor:
         if not (self._noisy and mode.noise):
             return F.linear(x, self.weight, self.bias)
         noise = torch.randn(sum(self.weight.shape), generator=mode.generator, device=x.device)

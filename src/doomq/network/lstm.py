@@ -14,7 +14,14 @@ class LSTM(nn.Module):
         self.input = nn.Linear(inputs, 4 * width)
         self.recurrent = nn.Linear(width, 4 * width, bias=False)
 
-    def forward(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        hidden, cell = state.chunk(2, 1)
+        admit, retain, reveal, candidate = (self.input(x) + self.recurrent(hidden)).chunk(4, 1)
+        cell = retain.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+        hidden = reveal.sigmoid() * cell.tanh()
+        return hidden, torch.cat([hidden, cell], 1)
+
+    def unroll(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """x [T, B, inputs] and first [T, B] to outputs [T, B, width] and the state after them."""
         return _Unroll.apply(self.input(x), self.recurrent.weight, (~first).unsqueeze(2).float(), state)
 

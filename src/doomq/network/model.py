@@ -1,17 +1,17 @@
-"""Encoder, optional dense layer, optional memory, head: an architecture in torch, for learning."""
+"""Encoder, dense layer, memory and head: an architecture in torch. It learns, exports and explains itself."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.experience import Weights
+from doomq.experience import Weights, members
 from doomq.network.architecture import Architecture
-from doomq.network.device import seeded
+from doomq.network.device import repeatable, seeded
 from doomq.network.encoder import ConvolutionalEncoder, Encoder
 from doomq.network.fft_encoder import FFTEncoder
 from doomq.network.layers import Linear, dropout
 from doomq.network.lstm import LSTM
-from doomq.network.plugged import PluggedEncoder
+from doomq.network.plugged import PluggedCore, PluggedEncoder, PluggedHead
 from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.network.units import twin_of_each_number
 
@@ -21,6 +21,7 @@ class Network(nn.Module):
     starts: Tensor
     centring: Tensor
     twins: Tensor
+    firing: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -34,7 +35,9 @@ class Network(nn.Module):
         self.dense = linear("dense") if architecture.dense else None
         self.norm = nn.LayerNorm(architecture.dense) if architecture.layer_norm else None
         self.memory = LSTM(shapes["memory.input.weight"][1], architecture.memory) if architecture.memory else None
-        self.advantage = linear("advantage")
+        self.core = PluggedCore(architecture.core.part, architecture) if architecture.core else None
+        self.head = PluggedHead(architecture.own_head.part, architecture) if architecture.own_head else None
+        self.advantage = None if self.head else linear("advantage")
         self.value = linear("value") if architecture.dueling else None
         self.spotter = nn.Linear(architecture.features, 1) if architecture.navigation else None
         self.navigator = Network(architecture.navigation) if architecture.navigation else None
@@ -42,19 +45,18 @@ class Network(nn.Module):
         self.register_buffer("support", torch.linspace(low, high, architecture.atoms))
         self.register_buffer("starts", torch.tensor(architecture.spec.starts), persistent=False)
         self.register_buffer("centring", torch.tensor(architecture.centring), persistent=False)
+        self.register_buffer("firing", torch.tensor(architecture.spec.firing), persistent=False)
         if architecture.mirror:
             axes = architecture.tensors()
             twins = [torch.from_numpy(twin_of_each_number(axes[name])) for name, _ in self.named_parameters()]
             self.register_buffer("twins", torch.cat(twins), persistent=False)
-            for parameter, twin in zip(self.parameters(), twins, strict=True):
-                numbers = parameter.data.view(-1)
-                numbers.copy_(numbers[twin.minimum(torch.arange(len(twin)))])
+            self.match_twins()
 
     @property
     def can_be_recorded(self) -> bool:
         """Whether all that it does to a batch is done by torch, and is the same every time."""
         uses_fft = self.support.is_cpu and any(isinstance(layer, FFTEncoder) for layer in self.modules())
-        return not (self.architecture.encoder or uses_fft)
+        return not (self.architecture.plugged or uses_fft)
 
     def forward(
         self, frames: Tensor, inputs: Tensor, first: Tensor, state: Tensor, mode: StochasticMode = DETERMINISTIC
@@ -62,31 +64,55 @@ class Network(nn.Module):
         """Sequences [T, B, ...] to outputs [T, B, choices, atoms] and the memory after them."""
         return self.decide(self.encode(frames), inputs, first, state, mode)
 
+    def play(self, pictures: Tensor, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step: pictures [N, channels, height, width] to action values [N, choices] and the next memory."""
+        features = self.encoder(pictures)
+        outputs, state = self.decide(features, inputs, None, state)
+        values = self.action_values(outputs)
+        if self.navigator and self.spotter:
+            roaming, _ = self.navigator.play(pictures, inputs, state)
+            peaceful = torch.where(self.firing, roaming.amin(1, keepdim=True) - 1, roaming)
+            values = torch.where(self.spotter(features) > 0, values, peaceful)
+        return values, state
+
     def encode(self, frames: Tensor) -> Tensor:
         return self.encoder(frames.flatten(0, 1)).float().unflatten(0, frames.shape[:2])
 
     def decide(
-        self, features: Tensor, inputs: Tensor, first: Tensor, state: Tensor, mode: StochasticMode = DETERMINISTIC
+        self,
+        features: Tensor,
+        inputs: Tensor,
+        first: Tensor | None,
+        state: Tensor,
+        mode: StochasticMode = DETERMINISTIC,
     ) -> tuple[Tensor, Tensor]:
+        """For sequences [T, B, ...] or, without `first`, for one step [B, ...]."""
         x = _beside(dropout(features, self.architecture.dropout, mode), inputs)
         seen = []
         if self.dense:
             dense = self.dense(x, mode)
             dense = self.norm(dense) if self.norm else dense
             seen.append(F.relu(dense) if self.architecture.activation == "relu" else F.leaky_relu(dense))
-        if self.memory:
-            remembered, state = self.memory(_beside(seen[0], inputs) if seen else x, first, state)
+        if core := self.core or self.memory:
+            x = _beside(seen[0], inputs) if seen else x
+            remembered, state = core(x, state) if first is None else core.unroll(x, first, state)
             seen.append(remembered)
-        x = torch.cat(seen, 2) if seen else x
-        outputs = self.advantage(x, mode).unflatten(2, (-1, self.architecture.atoms))
-        if len(self.starts) > 1:
+        x = torch.cat(seen, -1) if seen else x
+        if self.advantage:
+            outputs = self.advantage(x, mode).reshape(*x.shape[:-1], -1, self.architecture.atoms)
+        else:
+            outputs = self.head(x)  # type: ignore[misc]
+        if len(self.architecture.spec.groups) > 1:
             outputs = self.centring @ outputs
-            outputs = outputs + self.value(x, mode).unsqueeze(2) if self.value else outputs
+            outputs = outputs + self.value(x, mode).unsqueeze(-2) if self.value else outputs
         elif self.value:
-            outputs = outputs + (self.value(x, mode).unsqueeze(2) - outputs.mean(2, keepdim=True))
+            outputs = outputs + (self.value(x, mode).unsqueeze(-2) - outputs.mean(-2, keepdim=True))
         return outputs, state
 
     def action_values(self, outputs: Tensor) -> Tensor:
+        """Outputs [..., choices, K] to [..., choices]."""
+        if self.head:
+            return self.head.values(outputs)
         return outputs.squeeze(-1) if self.architecture.atoms == 1 else outputs.softmax(-1) @ self.support
 
     def greedy(self, outputs: Tensor) -> Tensor:
@@ -101,12 +127,51 @@ class Network(nn.Module):
         level = outputs[:, :, : self.architecture.spec.sizes[0]].mean(2)
         return chosen.sum(2) - (len(self.starts) - 1) * level
 
+    def match_twins(self) -> None:
+        """Give the second of each pair of twin weights the first one's value."""
+        if self.architecture.mirror:
+            flat = [parameter.data.view(-1) for parameter in self.parameters()]
+            for numbers, twin in zip(flat, self.twins.split([len(numbers) for numbers in flat]), strict=True):
+                numbers.copy_(numbers[twin.minimum(torch.arange(len(twin), device=twin.device))])
+
     def tie(self, gradients: list[Tensor]) -> None:
         """Give twin weights the mean of their gradients."""
         if self.architecture.mirror:
             flat = [gradient.view(-1) for gradient in gradients]
             for numbers, twin in zip(flat, self.twins.split([len(numbers) for numbers in flat]), strict=True):
                 numbers.add_(numbers.index_select(0, twin)).mul_(0.5)
+
+
+class Player(nn.Module):
+    """A trained agent, without dropout or noise: one network, or an ensemble whose action values are averaged."""
+
+    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+        super().__init__()
+        with repeatable(torch.get_num_threads()):
+            self._members = [build_network(architecture, start=own) for own in members(weights)]
+        self.members = nn.ModuleList(self._members)
+        self.picture_shape, self.memory_size = architecture.picture_shape, architecture.state_size * len(self.members)
+        self.input_size = len(architecture.spec.inputs) * architecture.frame_stack
+        self.eval()
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._members[0].encoder
+
+    def forward(
+        self, pictures: Tensor, inputs: Tensor | None = None, memory: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Floats from 0 to 1, [N, *picture_shape], to action values [N, choices] and the next memory.
+
+        `inputs` are [N, input_size] and `memory` is [N, memory_size]. Both are zeros if they are left out.
+        """
+        inputs = pictures.new_zeros(len(pictures), self.input_size) if inputs is None else inputs
+        memory = pictures.new_zeros(len(pictures), self.memory_size) if memory is None else memory
+        size = self.memory_size // len(self.members)
+        answers = [
+            own.play(pictures, inputs, memory[:, n * size : (n + 1) * size]) for n, own in enumerate(self._members)
+        ]
+        return torch.stack([values for values, _ in answers]).mean(0), torch.cat([own for _, own in answers], 1)
 
 
 def build_network(architecture: Architecture, seed: int = 0, start: Weights | None = None) -> Network:
@@ -127,9 +192,9 @@ def restore(module: nn.Module, weights: Weights) -> None:
 
 def _encoder(architecture: Architecture) -> Encoder:
     if architecture.encoder:
-        return PluggedEncoder(architecture.encoder.part, architecture.picture_shape, architecture.pixels == "whitened")
+        return PluggedEncoder(architecture.encoder.part, architecture)
     return FFTEncoder(architecture) if architecture.uses_fft else ConvolutionalEncoder(architecture)
 
 
 def _beside(x: Tensor, inputs: Tensor) -> Tensor:
-    return torch.cat([x, inputs], 2) if inputs.shape[2] else x
+    return torch.cat([x, inputs], -1) if inputs.shape[-1] else x

@@ -14,9 +14,10 @@ from doomq.errors import InputError
 from doomq.files import read_text, user_path
 from doomq.parts.code import Code
 from doomq.parts.excerpt import excerpt, is_library_folder
-from doomq.parts.part import FOLDER, OUR_LOSSES
+from doomq.parts.part import FOLDER, OUR_LOSSES, OURS
 
-SETTINGS = ("encoder", "reward", "losses")
+LISTS = ("reward", "losses", "transforms", "after_update")
+SETTINGS = ("encoder", "core", *OURS, *LISTS)
 MAX_FILES = 500
 
 
@@ -36,6 +37,8 @@ def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
     copier, captured = _Copier(), dict(settings)
     for key in (key for key in SETTINGS if key in settings):
         given = settings[key]
+        if key in OURS and not callable(given) and not (isinstance(given, str) and ":" in given):
+            continue  # one of our names, which the settings check
         if isinstance(given, str) and re.fullmatch(r"\[.*\]", given):  # a list from the command line, without quotes
             given = [word.strip() for word in given[1:-1].split(",")]
         values = list(given) if isinstance(given, list | tuple) else [] if given in (None, "") else [given]
@@ -43,9 +46,11 @@ def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
             references = [copier.reference(value, key) for value in values]
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
-        if len(references) > (1 if key == "encoder" else len({name.rpartition(":")[2] for name in references})):
-            raise InputError(f"{key}: give one encoder, and parts of one kind different names")
-        captured[key] = "".join(references) if key == "encoder" else references
+        if key not in LISTS and len(references) > 1:
+            raise InputError(f"{key}: give one {key}, not {len(references)}")
+        if len(references) > len({name.rpartition(":")[2] for name in references}):
+            raise InputError(f"{key}: give parts of one kind different names")
+        captured[key] = references if key in LISTS else "".join(references)
     return captured, Code(copier.files, copier.origins)
 
 

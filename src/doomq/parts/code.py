@@ -52,7 +52,7 @@ class Code:
 
     def _run(self, name: str) -> ModuleType:
         file, module = self._file_of(name) or "", ModuleType(f"{self._package}.{name}")
-        text, origin = self.files.get(file, ""), self.origins.get(file, file)
+        text, origin = self.files.get(file, ""), self.origins.get(file, file or name)
         package = name if file.endswith("__init__.py") else name.rpartition(".")[0]
         importer = {**vars(builtins), "__import__": self._import}
         vars(module).update(__file__=origin, __package__=package, __builtins__=importer)

@@ -88,8 +88,10 @@ class _Module:
         raise InputError(f"it uses {name}, a {kind.__name__}, which cannot be written as code; {_ADVICE}")
 
     def _imported(self, module: str, attribute: str) -> str:
-        self.imports[f"import {module}"] = None
-        return f"{module}.{attribute}"
+        """Under a name of its own, since a package may hide its modules, as torch.optim does."""
+        alias = f"_{module}_{attribute}".replace(".", "_")
+        self.imports[f"from {module} import {attribute} as {alias}"] = None
+        return alias
 
     def _define(self, name: str, value: Any) -> None:
         functions = list(_functions(value))

@@ -1,9 +1,9 @@
-"""One encoder, loss or reward term of a user's, by the reference that a recipe holds."""
+"""One part of a user's, such as an encoder or a loss, by the reference that a recipe holds."""
 
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,6 +13,11 @@ from doomq.parts.code import Code
 
 FOLDER = "code/"
 OUR_LOSSES = {name.lower(): f"doomq.learning.losses:{name}" for name in ("Enemy", "anchored")}  # named without a colon
+OURS = {
+    "head": ("scalar", "categorical", "gaussian"),
+    "optimizer": ("adam", "rmsprop"),
+    "exploration": ("epsilon", "boltzmann"),
+}
 Result = TypeVar("Result")
 
 
@@ -39,6 +44,16 @@ class Part:
         found = self.load()
         return inspect.isclass(getattr(found, "func", found))
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The game variables that it asks to have stored with each step."""
+        found = self.load()
+        labels = getattr(found, "labels", getattr(getattr(found, "func", None), "labels", ()))
+        names = [labels] if isinstance(labels, str) else labels
+        if not (isinstance(names, Collection) and all(isinstance(name, str) for name in names)):
+            raise self.problem(f"has labels = {labels!r:.80}, and they must be the names of game variables")
+        return tuple(sorted(names) if isinstance(names, Set) else names)
+
     def load(self) -> Any:
         """Runs the user's file, once in each process."""
         home = self.reference.rpartition(":")[0]
@@ -55,15 +70,24 @@ class Part:
             raise PartError(f"the {self.role} {self.name} in {module.__file__} is not a class or a function")
         return found
 
-    def make(self, *offered: Any) -> Any:
-        """A function as it is, or else an object of the class, given as much of `offered` as it needs."""
+    def make(self, *offered: Any, least: int = 1) -> Any:
+        """A function as it is, or else an object of the class, given as much of `offered` as it needs.
+
+        The first `least` of them are given even where the constructor has defaults.
+        """
         found = self.load()
         if not self.is_class:
             return found
         parameters = inspect.signature(found).parameters.values()
         positional = [parameter for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
         required = sum(parameter.default is parameter.empty for parameter in positional)
-        return self.call(found, *offered[: max(required, bool(positional))])
+        return self.call(found, *offered[: max(required, min(least, len(positional)))])
+
+    def make_for_workers(self) -> Any:
+        made = self.make()
+        if hasattr(made, "after_update"):
+            raise self.problem("runs in the workers, where no update is made, and so cannot have after_update")
+        return made
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         try:

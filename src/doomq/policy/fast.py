@@ -16,8 +16,8 @@ from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.policy.fast_encoder import FastEncoder
 
 if TYPE_CHECKING:
-    from doomq.network.plain import PlainEnsemble, PlainNetwork
-    from doomq.network.plugged import ActingEncoder
+    from doomq.network.model import Player
+    from doomq.network.plugged import Acting
 
 
 def policy_input(architecture: Architecture, observers: Sequence[Observer], memory: np.ndarray) -> PolicyInput:
@@ -35,7 +35,7 @@ class Policy:
 
     @property
     def memory_size(self) -> int:
-        return 2 * self.architecture.memory * len(self._members)
+        return self.architecture.state_size * len(self._members)
 
     def load(self, weights: Weights) -> Self:
         self._weights, own = weights, members(weights)
@@ -44,10 +44,10 @@ class Policy:
             member.load(part)
         return self
 
-    def module(self) -> "PlainNetwork | PlainEnsemble":
-        from doomq.network import plain  # and with it torch
+    def module(self) -> "Player":
+        from doomq.network.model import Player  # and with it torch
 
-        return plain.plain_network(self.architecture, self._weights)
+        return Player(self.architecture, self._weights)
 
     def __call__(self, seen: PolicyInput, mode: StochasticMode = DETERMINISTIC) -> tuple[np.ndarray, np.ndarray]:
         """Action values [B, choices] and the next memory."""
@@ -62,17 +62,17 @@ class _Member:
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
         self._navigator = _Member(architecture.navigation) if architecture.navigation else None
-        self._encoder: FastEncoder | ActingEncoder
-        if architecture.encoder:
+        self._plugged: dict[str, Acting] = {}
+        if architecture.plugged:
             from doomq.network import plugged  # and with it torch, which only a user's layers need
 
-            self._encoder = plugged.ActingEncoder(architecture)
-        else:
-            self._encoder = FastEncoder(architecture)
+            self._plugged = {own.part.role: plugged.Acting(own.part, architecture) for own in architecture.plugged}
+        self._encoder = self._plugged.get("encoder") or FastEncoder(architecture)
 
     def load(self, weights: Weights) -> None:
         self._weights = weights
-        self._encoder.load(weights)
+        for layer in {self._encoder, *self._plugged.values()}:
+            layer.load(weights)
         if self._navigator:
             self._navigator.load(within(weights, "navigator."))
 
@@ -88,7 +88,10 @@ class _Member:
         if architecture.dense:
             known.append(self._dense(x, mode))
             x = np.concatenate([known[0], inputs], 1)
-        if architecture.memory:
+        if architecture.core:
+            output, memory = np.hsplit(self._plugged["core"](x, memory), [architecture.core.features])
+            known.append(output)
+        elif architecture.memory:
             memory = self._remember(x, memory)
             known.append(memory[:, : architecture.memory])
         values = self._values(np.concatenate(known, 1) if known else x, mode)
@@ -117,13 +120,15 @@ class _Member:
         return np.concatenate([gates[:, -width:] * np.tanh(cell), cell], 1)
 
     def _values(self, x: np.ndarray, mode: StochasticMode) -> np.ndarray:
-        support = self._weights["support"]
-        outputs = self._linear("advantage", x, mode).reshape(len(x), -1, len(support))
+        support, head = self._weights["support"], self._plugged.get("head")
+        outputs = head(x) if head else self._linear("advantage", x, mode).reshape(len(x), -1, len(support))
         if len(self.architecture.spec.groups) > 1:
             outputs = self.architecture.centring @ outputs
             outputs += self._linear("value", x, mode)[:, None] if self.architecture.dueling else 0
         elif self.architecture.dueling:
             outputs += (self._linear("value", x, mode) - outputs.sum(1) / outputs.shape[1])[:, None]
+        if head:
+            return head(outputs, method="values")
         if self.architecture.head == "scalar":
             return outputs[..., 0]
         masses = np.exp(outputs - outputs.max(2, keepdims=True))

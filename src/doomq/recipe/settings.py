@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from doomq.arguments import plain
+from doomq.parts.part import OURS
 
 MAX_PICTURE_SIDE = 640
-MAX_PLAYERS = 256
+MAX_PLAYERS = 1024
 MAX_TICS = 1_000_000
 Config = TypeVar("Config")
 
@@ -56,6 +57,16 @@ def _storable(value: int) -> int:
     if abs(value) >= 2**63:
         raise ValueError("is too large")
     return value
+
+
+def _ours_or_a_part(setting: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if ":" not in value and (value := _lower(value)) not in OURS[setting]:
+            *names, last = map(repr, OURS[setting])
+            raise ValueError(f'should be {", ".join(names)} or {last}, or your own, as in "idea.py:Name"')
+        return value
+
+    return AfterValidator(check)
 
 
 AnyCase = BeforeValidator(_lower)
@@ -151,12 +162,13 @@ class Recipe(BaseModel):
     layer_norm: bool = False
     activation: Annotated[Literal["relu", "leaky_relu"], AnyCase] = "relu"
     memory: Whole = Field(0, ge=0, le=4096)
+    core: str = ""
     dueling: bool = False
     noisy: bool = False
     mirror: bool = False
     navigator: bool = False
     ensemble: Whole = Field(1, ge=1, le=32)
-    head: Annotated[Literal["scalar", "categorical", "gaussian"], AnyCase] = "scalar"
+    head: Annotated[str, _ours_or_a_part("head")] = "scalar"
     atoms: Whole = Field(51, ge=2, le=1024)
     support: Annotated[Pair | Literal["auto"], AnyCase] = "auto"
 
@@ -184,6 +196,8 @@ class Recipe(BaseModel):
 
     # Learning
     losses: Parts = []
+    transforms: Parts = []
+    after_update: Parts = []
     aim_loss: Real = Field(0.0, ge=0)
     aim_until: Annotated[Share | Literal["never"], AnyCase] = "never"
     aim_steps: Whole = Field(0, ge=0)
@@ -192,7 +206,7 @@ class Recipe(BaseModel):
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
     catch_up: bool = False
-    optimizer: Annotated[Literal["adam", "rmsprop"], AnyCase] = "adam"
+    optimizer: Annotated[str, _ours_or_a_part("optimizer")] = "adam"
     learning_rate: Real = Field(2e-4, gt=0)
     learning_rate_warmup: Whole = Field(0, ge=0)
     learning_rate_decay: Share = 0.0
@@ -201,7 +215,7 @@ class Recipe(BaseModel):
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
 
     # Exploration
-    exploration: Annotated[Literal["epsilon", "boltzmann"], AnyCase] = "epsilon"
+    exploration: Annotated[str, _ours_or_a_part("exploration")] = "epsilon"
     temperature: Real = Field(1.0, gt=0)
     epsilon_start: Share = 1.0
     epsilon_end: Share = 0.01
@@ -226,9 +240,15 @@ class Recipe(BaseModel):
         return Fraction(self.ratio.replace(":", "/"))
 
     @property
+    def network_parts(self) -> list[str]:
+        """The references to a user's code that playing needs."""
+        return [reference for reference in (self.encoder, self.core, self.head) if reference not in ("", *OURS["head"])]
+
+    @property
     def parts(self) -> list[str]:
         """Every reference to a user's code."""
-        return [*[self.encoder] * bool(self.encoder), *self.reward, *(loss for loss in self.losses if ":" in loss)]
+        named = [reference for reference in (*self.losses, self.optimizer, self.exploration) if ":" in reference]
+        return [*self.network_parts, *self.reward, *named, *self.transforms, *self.after_update]
 
     @property
     def picture_size(self) -> tuple[int, int]:
@@ -255,15 +275,15 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_nonsense(self) -> Self:
-        least_replay = self.players * self.least_replay_per_player
+        least_replay, remembers = self.players * self.least_replay_per_player, self.memory or self.core
         for wrong, why in [
             (max(self.picture_size) > MAX_PICTURE_SIDE, f"picture is over the limit of {MAX_PICTURE_SIDE} a side"),
             (
                 any(round(bottom - top, 9) < 0.05 for top, bottom in pairwise(self.crop)),
                 "crop needs 0 <= top < bottom <= 1, 0.05 apart",
             ),
-            (self.burn_in and not self.memory, "burn_in needs memory; set burn_in=0 or give memory a width"),
-            (self.stored_state and not self.memory, "stored_state needs memory; set stored_state=false"),
+            (self.burn_in and not remembers, "burn_in needs memory; set burn_in=0 or give memory a width"),
+            (self.stored_state and not remembers, "stored_state needs memory; set stored_state=false"),
             (self.layer_norm and not self.dense, "layer_norm needs a dense layer; set layer_norm=false"),
             (self.span_episodes and not self.padding, "span_episodes leaves nothing to pad; set padding=true"),
             (self.multi_step > self.sequence, f"multi_step {self.multi_step} needs a sequence at least as long"),

@@ -8,11 +8,15 @@ from doomq.recipe.settings import Recipe
 
 def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) -> Iterator[str]:
     """A sentence for each of the `chosen` ones. `has_numbers` is whether a variable or the tic is an input."""
-    r, boltzmann = recipe, recipe.exploration == "boltzmann"
+    r, no_epsilon = recipe, recipe.exploration != "epsilon"
+    explores = f"exploration is {'your own' if ':' in r.exploration else r.exploration}"
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
     by_share, by_steps = advice_ends(recipe)
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
+        ("atoms support dueling", ":" in r.head, "the head is your own"),
+        ("noisy", ":" in r.head and not r.dense, "the head is your own, and dense is 0"),
+        ("memory", r.core, "the core is your own"),
         ("convolutions", r.encoder, "the encoder is your own"),
         ("pixels", r.encoder and r.pixels == "centred", "your encoder gets pixels from 0 to 1"),
         ("double_q multi_step trace action_gap", not r.temporal_difference, "temporal_difference is false"),
@@ -28,15 +32,15 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("aim_until aim_steps errands", not r.aim_loss, "aim_loss is 0"),
         ("aim_until", r.aim_loss and by_steps < by_share, "aim_steps ends the advice sooner"),
         ("aim_steps", r.aim_loss and r.aim_steps and by_share < by_steps, "aim_until ends the advice sooner"),
-        ("temperature", not boltzmann, "exploration is epsilon"),
-        ("epsilon_start epsilon_end epsilon_hold", boltzmann, "exploration is boltzmann"),
-        ("epsilon_from epsilon_until epsilon_by_epoch", boltzmann, "exploration is boltzmann"),
+        ("temperature", r.exploration != "boltzmann", explores),
+        ("epsilon_start epsilon_end epsilon_hold", no_epsilon, explores),
+        ("epsilon_from epsilon_until epsilon_by_epoch", no_epsilon, explores),
         ("epsilon_from epsilon_until epsilon_by_epoch", r.epsilon_start == r.epsilon_end, "epsilon is constant"),
         ("hints", r.hints and not r.scenario_reward, "hints follow the scenario's reward, and scenario_reward is 0"),
         ("fixed_point", not r.reward and not any(name[:4] == "USER" for name in shaped), "no USER variable is shaped"),
     ]:
         yield from (f"{name} has no effect, because {why}" for name in names.split() if unused and name in chosen)
-    if "epsilon_hold" in chosen and r.epsilon_hold > r.chunk and not boltzmann:
+    if "epsilon_hold" in chosen and r.epsilon_hold > r.chunk and not no_epsilon:
         yield f"epsilon_hold is cut to the chunk's {r.chunk} steps"
     if "epochs" in chosen and r.epochs > r.steps:
         yield f"epochs is cut to the run's {r.steps} steps"
