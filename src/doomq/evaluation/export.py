@@ -2,10 +2,14 @@
 
 import io
 import json
+import math
 import warnings
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,6 +20,43 @@ from doomq.files import write_atomically
 from doomq.network.plain import plain_network
 from doomq.store.agent_file import StoredAgent
 
+Taps = list[tuple[Tensor, Tensor]]  # each has a place and a weight for every row or column of the result
+
+
+class _Resize:
+    """OpenCV's INTER_AREA on bytes, with its own roundings: whitening magnifies an error of one grey level."""
+
+    def __init__(self, old: tuple[int, int], new: tuple[int, int]) -> None:
+        self._grows = old[0] < new[0] or old[1] < new[1]
+        self._block = None if old[0] % new[0] or old[1] % new[1] else (old[0] // new[0], old[1] // new[1])
+        self._rows, self._columns = map(self._taps, old, new)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """Of [channels, height, width]."""
+        if self._block:
+            sums = _total(self._rows, _total(self._columns, pixels, 2, torch.sign), 1, torch.sign)
+            return ((sums + 2) / 4).floor() if self._block == (2, 2) else (sums * (1 / math.prod(self._block))).round()
+        if not self._grows:
+            return _total(self._rows, _total(self._columns, pixels, 2), 1).round()
+        # Where either side grows, it interpolates both, in fixed point.
+        wide = (_total(self._columns, pixels, 2, lambda weight: (2048 * weight).round()) / 16).floor().long()
+        parts = (wide[:, places] * (2048 * weights).round().long()[:, None] // 65536 for places, weights in self._rows)
+        return ((reduce(torch.add, parts) + 2) // 4).float()
+
+    def _taps(self, old: int, new: int) -> Taps:
+        """Read from what OpenCV makes of an identity matrix."""
+        width = old * (2 if self._grows else 1)
+        matrix = cv2.resize(np.eye(old, dtype=np.float32), (width, new), interpolation=cv2.INTER_AREA)
+        matrix = matrix[:, :: width // old]
+        places = np.argsort(matrix == 0, axis=1, kind="stable")[:, : np.count_nonzero(matrix, axis=1).max()]
+        return list(zip(torch.tensor(places.T), torch.tensor(np.take_along_axis(matrix, places, 1).T), strict=True))
+
+
+def _total(taps: Taps, pixels: Tensor, axis: int, scaled: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
+    """Summed in OpenCV's order, which decides ties."""
+    shape = (-1, 1) if axis == 1 else (-1,)
+    return reduce(torch.add, (pixels.index_select(axis, at) * scaled(weights).view(shape) for at, weights in taps))
+
 
 class _WholeAgent(nn.Module):
     """Its state is whether an episode is under way, the last choices, the memory, and the earlier observations."""
@@ -24,7 +65,13 @@ class _WholeAgent(nn.Module):
         super().__init__()
         self._view, spec, earlier = stored.view, stored.view.spec, stored.view.frame_stack - 1
         self.network = plain_network(stored.architecture, stored.weights)
-        self._rows, self._columns = _resizing(stored.view)
+        (width, height), bands = stored.view.picture_size, stored.view.bands
+        heights = np.diff(np.arange(len(bands) + 1) * height // len(bands)).tolist()
+        self._bands = [
+            (band, _Resize((band.stop - band.start, stored.view.screen_shape[1]), (rows, width)))
+            for band, rows in zip(bands, heights, strict=True)
+            if rows
+        ]
         self._choices = torch.tensor(spec.choices, dtype=torch.float32)
         sizes = [
             1,
@@ -55,10 +102,7 @@ class _WholeAgent(nn.Module):
 
     def _picture(self, screen: Tensor) -> Tensor:
         channels = screen.float()[None] if self._view.grey else screen.float().permute(2, 0, 1)
-        picture = self._rows @ channels @ self._columns.T
-        # Only where it halves both sides does OpenCV round its ties upwards.
-        halved = (self._rows.amax(1, keepdim=True) == 0.5) & (self._columns.max() == 0.5)
-        return torch.where(halved, (picture + 0.5).floor(), picture.round()).flatten() / 255
+        return torch.cat([resize(channels[:, band]) for band, resize in self._bands], 1).flatten() / 255
 
     def _inputs(self, numbers: Tensor, chose: Tensor) -> Tensor:
         view = self._view
@@ -107,19 +151,6 @@ def export(stored: StoredAgent, out: Path) -> dict[str, Any]:
     onnx.helper.set_model_props(model, {"doomq": json.dumps(facts)})
     write_atomically(out, model.SerializeToString())
     return facts
-
-
-def _resizing(view: View) -> tuple[Tensor, Tensor]:
-    """The crop and OpenCV's resize, as a matrix for the rows and one for the columns, found a line at a time."""
-    height, width = view.screen_shape[:2]
-
-    def lit(row: slice | int, column: slice | int) -> np.ndarray:
-        screen = np.zeros((height, width), np.float32)
-        screen[row, column] = 1
-        return view.shrunk(screen)
-
-    rows, columns = [lit(y, slice(None))[:, 0] for y in range(height)], [lit(slice(None), x)[0] for x in range(width)]
-    return torch.from_numpy(np.stack(rows, 1)), torch.from_numpy(np.stack(columns, 1))
 
 
 def _cfg(view: View) -> str:
