@@ -1,28 +1,20 @@
-"""Episodes as files that NumPy opens without pickle."""
+"""An agent's episodes as recordings, with what it saw and thought beside them."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 
-from doomq.errors import InputError, RunError
+from doomq.errors import InputError
 from doomq.evaluation.play import EvaluationOptions, play
 from doomq.experience import Episode
-from doomq.files import write_atomically
+from doomq.recordings.files import file_of, make_folder, write_recording
 from doomq.workers.workspace import Workspace
-
-
-def file_of(folder: Path, seed: int) -> Path:
-    return folder / f"episode-{seed:06d}.npz"
 
 
 def prepare(folder: Path, seeds: range) -> None:
     for file in (file for seed in seeds if (file := file_of(folder, seed)).exists()):
         raise InputError(f"{file} exists already; record into another folder, or go on from a later --seed")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    make_folder(folder)
 
 
 def record(workspace: Workspace, seed: int, options: EvaluationOptions, folder: Path) -> Episode:
@@ -33,18 +25,14 @@ def record(workspace: Workspace, seed: int, options: EvaluationOptions, folder: 
         pictures.append(env.observer.pictures[-1].copy())
         inputs.append(env.observer.inputs[-1])
 
-    played, content = play(workspace, seed, options, before_step=lambda _: keep()), io.BytesIO()
+    played = play(workspace, seed, options, before_step=lambda _: keep())
     keep()
     last = np.arange(len(played.actions)) == len(played.actions) - 1
-    ended = env.engine.game.is_episode_finished()
-    np.savez_compressed(
-        content, pictures=pictures, inputs=inputs, input_names=np.array(env.spec.inputs, str),
-        actions=played.actions, buttons=list(map(env.spec.press, played.actions)), button_names=env.spec.buttons,
-        rewards=played.rewards, action_values=played.values, terminated=last & ended,
-        truncated=last & (not ended), seed=seed,
+    ended, buttons = env.engine.game.is_episode_finished(), list(map(env.spec.press, played.actions))
+    presses = [pressed for pressed in buttons for _ in range(env.config.frame_skip)][: played.episode["tics"]]
+    write_recording(
+        folder, env, presses, pictures=pictures, inputs=inputs, input_names=np.array(env.spec.inputs, str),
+        actions=played.actions, buttons=buttons, rewards=played.rewards, action_values=played.values,
+        terminated=last & ended, truncated=last & (not ended),
     )  # fmt: skip
-    try:
-        write_atomically(file_of(folder, seed), content.getvalue())
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
     return played.episode
