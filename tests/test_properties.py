@@ -3,6 +3,7 @@
 import contextlib
 import math
 import tempfile
+import tomllib
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import tomli_w
 import wads
 from helpers import CLEAN_CFG, SMALL, planned, quietly
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 from doomq import InputError
@@ -48,11 +49,16 @@ def test_set(assignments):
         assert describe(plan_run(load_scenario("basic"), "fast", parse_overrides(assignments)))["parameters"] > 0
 
 
-@given(st.lists(st.tuples(NAMES, TEXT).map(" = ".join) | TEXT, max_size=4).map("\n".join))
+@given(st.lists(st.tuples(NAMES, TEXT | st.integers(0, 99).map(str)).map(" = ".join) | TEXT, max_size=4).map("\n".join))
+@example("batch = 7\n\ndiscount = 0.5 # near")
 def test_recipe_files(text):
     with works_or_is_refused() as folder:
         (folder / "a.toml").write_text(text, encoding="utf-8")
-        assert load_recipe(folder / "a.toml", "basic").steps > 0
+        recipe, written = load_recipe(folder / "a.toml", "basic"), tomllib.loads(text.replace("\r", "\n"))
+        numbers = {name: value for name, value in Recipe().model_dump().items() if type(value) in (int, float)}
+        assert {name: getattr(recipe, name) for name in numbers} == {
+            name: float(written.get(name, default)) for name, default in numbers.items()
+        }
 
 
 @given(st.dictionaries(st.sampled_from(["seeds", "recipes", "grid", "cells", "settings", "tests"]), VALUES, max_size=2))
@@ -81,15 +87,20 @@ def test_cfgs(lines):
 
 
 @given(st.lists(st.tuples(st.integers(-64, 15), st.integers(0, 255)), max_size=4), st.none() | st.integers(-70, 20))
+@example([], -1)
+@example([(-3, 65)], None)
 def test_wad_directories(changes, length):
-    content = bytearray(wads.room(wads.STING))
+    content = bytearray(whole := wads.room(wads.STING))
     for at, byte in changes:
         content[at] = byte
     with works_or_is_refused() as folder:
         (folder / "a.wad").write_bytes(content[:length])
         wad = Wad(folder / "a.wad")
         starts = [wad.count_things(name, wads.PLAYER_START) for name in wad.maps]
-        assert starts == [1] or changes or length is not None
+        # The directory comes last: the map's name, its text, its script and its end, of 16 bytes each.
+        if content[:12] == whole[:12]:
+            assert length is None, "a wad that has lost its end was accepted"
+            assert starts == [1] or content[:-32] != whole[:-32]
 
 
 CHOICES = {

@@ -17,8 +17,8 @@ from helpers import CLEAN_CFG, DOOMQ, IDEA, doomq_json, outcome, wait_until, wri
 from doomq import loopback
 from doomq.store.folder import RunFolder
 from doomq.study.design import plan_jobs, read_study
-from doomq.study.parcel import unpack
 from doomq.study.ray_head import private_head
+from doomq.study.stored import unpack
 from doomq.study.sweep import sweep
 
 NODE = {"num_cpus": 1, "memory": 4 << 30, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}

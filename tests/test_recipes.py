@@ -72,6 +72,11 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
         ("resolution=161x120", "160x120"),
         ("batch.size=1", "no entries"),
         ("batch", "KEY=VALUE"),
+        ("memory=gru", "should be a whole number; memory is the width of the LSTM"),
+        ("curriculum=[{bots=2}]", "item 1 lacks until; curriculum is a list of stages"),
+        ("curriculum=[{untl=0.5}]", "item 1 has an unknown key 'untl'; nearest: until"),
+        ("support=[1]", "should have at least 2 items or be 'auto'"),
+        ("dueling=maybe", "should be true or false$"),
     ],
 )
 def test_an_impossible_setting_is_refused_by_name(assignment, message):

@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import sync_playwright
 
+import doomq
 from doomq.recipe.loading import load_recipe
 from doomq.report import figures
 from doomq.report.findings import findings
 from doomq.report.page import write_report
 from doomq.report.results import Result, read_results
-from doomq.report.smoothing import run_score, smooth
+from doomq.report.scores import run_score, smooth
 from doomq.store.folder import RunFolder
 
 HOSTILE = '=cmd|<script>document.title="hacked"</script> $x^$'
@@ -105,7 +106,7 @@ def test_a_run_without_tests_still_has_a_curve_against_time(tmp_path):
     rows += [{"kind": "progress", "steps": n, "updates": n, "seconds": s, "loss": 1} for n, s in [(100, 2), (200, 10)]]
     folder.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows))
     (run,), _ = read_results([folder.path])
-    assert figures._returns_by_time(run) == ([1, 6], [5, 15])
+    assert figures._episodes_by_time(run, "return") == ([1, 6], [5, 15])
     write_report([folder.path], tmp_path / "page.html")
     assert "seconds" in (tmp_path / "page-files/basic-training-return-by-time.svg").read_text()
 
@@ -148,7 +149,7 @@ def test_the_page_fits_a_phone_and_a_desk_and_says_whether_it_is_learning(small_
 
 
 WELL = {
-    "random": {"episodes": 9, "mean": {"return": 0}, "std": {"return": 3}},
+    "random": {"episodes": 12, "mean": {"return": 0}, "std": {"return": 3}},
     "predicted": [1, 2],
     "followed": [1, 3],
     "steps": 10,
@@ -161,7 +162,14 @@ WELL = {
     ("score", "tests", "changes", "sentences"),
     [
         (50, [9, 40, 50], {}, ["is better than random"]),
-        (1, [], {}, ["not clearly better"]),
+        (
+            1,
+            [],
+            {},
+            ["not clearly better than random play: return 1 over 30 episodes, where random play has 0 over 12"],
+        ),
+        (1, [], {"random": WELL["random"] | {"episodes": 3}}, ["not clearly better", "So few episodes"]),
+        (-4, [], {}, ["is worse than random play", "likely cause is its teacher or hints"]),
         (10, [50, 60, 10], {}, ["is better than random", "better earlier, at about 55"]),
         (1, [], {"choices": {"wait": 10}}, ["not clearly", "“wait” in 100%"]),
         (1, [], {"terms": {"scenario": 1, "HEALTH": 9}}, ["not clearly", "“HEALTH” is 90%"]),
@@ -170,7 +178,72 @@ WELL = {
     ],
 )
 def test_what_looks_wrong_gets_a_sentence(score, tests, changes, sentences):
-    final = {"episodes": [{}], "mean": {"return": score}, "std": {"return": 0}}
+    final = {"episodes": [{}] * 30, "mean": {"return": score}, "std": {"return": 0}}
     info = {"measure": "return", "updates": 1, "eval": final, "diagnosis": WELL | changes}
+    info["aids"] = ["teacher", "hints", "curriculum"]
     found = list(findings(Result(None, info, {}, {}, {"test": [{"mean": {"return": t}} for t in tests]}, False)))
     assert all(words in sentence for words, sentence in zip(sentences, found, strict=True))
+
+
+def test_a_studys_verdict_comes_first_and_whole_and_each_figure_stands_alone(open_page, tmp_path):
+    cells, long = {}, "code/self_predictive_representations.py:EncoderWithAnAveragedCopy"
+    for cell, settings in enumerate([{}, {"encoder": long}, {"encoder": long, "discount": 0.9}]):
+        for seed, kills in enumerate([0, 1, 4]):
+            name = f"run{cell}-seed{seed}"
+            run = made_up_run(tmp_path / "s" / name, "defend_the_center", "fast", seed, kills + 20 * cell, **settings)
+            trial = {"name": "aiming", "score": 9.5, "random": 1.0, "episodes": 12, "kept": bool(seed)}
+            run.update_info(aids=["teacher"] * bool(seed) * bool(cell), teacher=trial if cell else None)
+            cells[name] = {"scenario": "defend_the_center", **settings}
+    labels = {name: "SPR, short horizon" for name in cells if name.startswith("run2")}
+    (tmp_path / "s/study.json").write_text(json.dumps({"cells": cells, "labels": labels}))
+    write_report([tmp_path / "s"], tmp_path / "page.html")
+
+    rows = {row["agent"]: row for row in read_csv(tmp_path / "page-files/summary.csv")}
+    assert {agent: row["aids"] for agent, row in rows.items() if "#" not in agent and "encoder E" not in agent} == {
+        "fast, encoder default, discount 0.85": "none",
+        "SPR, short horizon": "teacher (2 of 3 seeds)",
+    }
+    assert min(float(row["95% low"]) for row in rows.values()) == 0
+    page, _ = open_page(tmp_path / "page.html", 1300)
+    assert page.locator("h2").first.inner_text() == "Did it help?" and "better" in page.inner_text("#comparison")
+    assert not any(page.eval_on_selector_all(".scroll", "all => all.map(e => e.scrollWidth > e.clientWidth)"))
+    assert page.inner_text("#teachers tbody").count("sent away") == 2 and "9.5" in page.inner_text("#teachers")
+    captions = page.locator("figcaption").all_inner_texts()
+    assert len(captions) == 4 and all("kills" in caption and "band" in caption for caption in captions)
+    assert all("Poly" in file.read_text() for file in (tmp_path / "page-files").glob("*.svg"))
+    runs = doomq.table(tmp_path / "s")
+    assert [(run["aids"], run["teacher_kept"]) for run in runs[2:5]] == [
+        ("none", None),
+        ("none", False),
+        ("teacher", True),
+    ]
+
+
+def test_the_report_follows_a_game_variable_as_the_measure(tmp_path):
+    folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0)
+    moments = folder.info()["eval"]["mean"] | {"ITEMCOUNT": 7.0}
+    folder.update_info(measure="ITEMCOUNT")
+    with pytest.raises(doomq.InputError, match="lack its measure"):
+        doomq.table(folder.path)
+    folder.update_info(eval={"episodes": [], "mean": moments, "std": moments})
+    rows = [
+        {"kind": "episode", "steps": 5, "tics": 17, **moments},
+        {"kind": "test", "steps": 5, "seconds": 1, "mean": moments},
+    ]
+    folder.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_report([folder.path], tmp_path / "page.html")
+    assert [(row["measure"], row["mean"]) for row in read_csv(tmp_path / "page-files/summary.csv")] == [
+        ("ITEMCOUNT", "7.0")
+    ]
+    for name in ("tests-by-steps", "training-ITEMCOUNT"):
+        assert "ITEMCOUNT" in (tmp_path / f"page-files/basic-{name}.svg").read_text()
+    assert figures._tics_at(read_results([folder.path])[0][0], 5) == 17
+
+
+def test_a_run_that_was_killed_is_not_said_to_be_running(tmp_path):
+    folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0)
+    folder.update_info(status="running", eval=None)
+    with folder.locked():
+        assert doomq.table(folder.path)[0]["status"] == "running"
+    (folder.path / ".lock").touch()
+    assert doomq.table(folder.path)[0]["status"] == "interrupted"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from doomq.statistics import difference_interval, episodes_needed, interquartile_mean, interval, paired_interval
+from doomq.statistics import difference_interval, episodes_needed, interquartile_mean, interval, margin, paired_interval
 
 
 def coverage(make, truth, trials=300):
@@ -35,3 +35,13 @@ def test_the_episodes_that_would_tell_do_so_four_times_in_five():
 def test_the_interquartile_mean_is_scipys_and_one_seed_has_no_interval():
     scores = [-90, 1, 2, 3, 5, 8, 13, 21, 900]
     assert interquartile_mean(scores) == pytest.approx(stats.trim_mean(scores, 0.25)) and interval([3]) is None
+
+
+@pytest.mark.parametrize("episodes", [4, 30])
+def test_an_agent_against_random_play(episodes):
+    def difference(rng):
+        ours, theirs = rng.normal(7, 1, 100), rng.normal(4, 3, episodes)
+        reach = margin((ours.std(), 100), (theirs.std(), episodes))
+        return ours.mean() - theirs.mean() - reach, ours.mean() - theirs.mean() + reach
+
+    assert 0.92 < coverage(difference, 3) < 0.98

@@ -6,6 +6,8 @@ import pytest
 from helpers import doomq_json, dry, run_doomq, write_study
 
 from doomq import InputError
+from doomq.recipe import loading
+from doomq.report.results import read_results
 from doomq.store.folder import RunFolder
 from doomq.study.sweep import sweep
 
@@ -51,8 +53,8 @@ def test_the_command_line_scales_a_study_and_picks_cells():
         ({"grid": {"discount": []}}, "no values for discount"),
         ({"grid": {"discont": [0.9]}}, "nearest: discount"),
         ({"scenarios": ["basik"]}, "nearest: basic"),
-        ({"seeds": [-1]}, "seeds.0"),
-        ({"tests": {"long": {"tics": 0}}}, "tests.long.tics"),
+        ({"seeds": [-1]}, "seeds item 1 should be greater"),
+        ({"tests": {"long": {"tics": 0}}}, "tests long, tics should be greater"),
         ({"seeds": list(range(200)), "grid": {"batch": list(range(1, 99))}}, "over the limit"),
     ],
 )
@@ -102,3 +104,54 @@ def test_a_study_from_an_earlier_release_grows_with_the_settings_that_it_began_w
     assert [run["settings"] | {"about": recipe.about} for run in runs] == [recipe.model_dump()] * 2
     with pytest.raises(InputError, match=r"was run with discount = 0\.5, not 0\.9"):
         dry(study, "discount=0.9")
+
+
+@pytest.fixture
+def begin(monkeypatch):
+    """Makes a study's folders without training."""
+    monkeypatch.setattr("doomq.study.sweep.run_locally", lambda *_: None)
+    monkeypatch.setattr("doomq.study.sweep._leave_report", lambda *_: None)
+    return lambda study: sweep(study, progress=False).runs
+
+
+@pytest.fixture
+def retune(tmp_path, monkeypatch):
+    """Changes the `fast` recipe, and leaves doomq's version as it is."""
+    named = shutil.copytree(loading.NAMED, tmp_path / "named")
+    shutil.copy(named / "fast.toml", named / "_fast.toml")
+    for module in ("recipe.loading", "study.design"):
+        monkeypatch.setattr(f"doomq.{module}.NAMED", named)
+    return lambda text: (named / "fast.toml").write_text(f"base = '_fast.toml'\n{text}")
+
+
+@pytest.mark.parametrize("more", ["seeds=[0,1]", "seeds=[5]", "discount=0.7"])
+def test_a_study_keeps_its_values_when_a_recipe_is_retuned(tmp_path, begin, retune, more):
+    study = write_study(
+        tmp_path, {"shaping.AMMO2": 1}, grid={"discount": [0.8, 0.9]}, rate_follows_ratio={"rate": 1e-4}
+    )
+    retune("trace = 0.5\nshaping = {HEALTH = 1}")
+    first = begin(study)[0]["settings"]
+    retune("trace = 0.6\nshaping = {ARMOR = 2}\nlosses = ['enemy']")
+    assert (runs := dry(study, more)) and all(run["settings"] | {"discount": 0.8} == first for run in runs)
+    assert dry(study, out="fresh")[0]["settings"]["trace"] == 0.6
+
+
+def test_what_the_user_has_edited_or_taken_out_is_refused_and_not_kept(tmp_path, begin):
+    (tmp_path / "mine.toml").write_text("base = 'fast'\ntrace = 0.5")
+    begin(study := write_study(tmp_path, recipes=["mine.toml"]))
+    for text in ("base = 'fast'\ntrace = 0.6", "base = 'fast'"):
+        (tmp_path / "mine.toml").write_text(text)
+        with pytest.raises(InputError, match=r"was run with trace = 0\.5"):
+            dry(study)
+
+
+def test_cells_can_be_given_names_and_keep_their_runs_when_renamed(tmp_path, begin):
+    cells = [{"label": "short", "discount": 0.5}, {"label": "plain"}]
+    runs = begin(study := write_study(tmp_path, cells=cells, baseline={"label": "plain"}))
+    assert Path(runs[0]["run"]).name.startswith("fast-basic-short-") and dry(study, only={"label": "plain"}) == runs[1:]
+    cells[0]["label"] = "myopic"
+    assert begin(write_study(tmp_path, cells=cells, baseline={"label": "plain"})) == runs
+    results, _ = read_results([Path("studies/my_study")])
+    assert {run.label: run.baseline for run in results} == {"myopic": False, "plain": True}
+    with pytest.raises(InputError, match="two cells have the label 'plain'"):
+        dry(write_study(tmp_path, cells=[*cells, {"label": "plain", "batch": 2}]))

@@ -195,7 +195,7 @@ def test_set_reaches_every_run_of_a_study(tmp_path):
     ("keys", "override", "message"),
     [
         ({}, "grid=5", "--set cannot change grid"),
-        ({}, "seeds=[true]", "seeds.0"),
+        ({}, "seeds=[true]", "seeds item 1"),
         ({"grid": {"k": [True]}, "rate_follows_ratio": {"rate": 1e-4}}, "seeds=0", "k must be a number"),
         ({"grid": {"k": [1, 1.0]}, "rate_follows_ratio": {"rate": 1e-4}}, "seeds=0", "for k, or one of them twice"),
         ({"Seeds": [1], "seeds": [2]}, "seeds=0", "given twice"),

@@ -44,6 +44,17 @@ def difference_interval(scores: Sequence[float], baseline: Sequence[float]) -> I
     return _around(ours - theirs, math.hypot(a, b), (a**2 + b**2) ** 2 / weight if weight else 1)
 
 
+def margin(*samples: tuple[float, int]) -> float:
+    """Half the width of Welch's interval for a difference of means, from each one's population std and count."""
+    from scipy.special import stdtrit  # far quicker to import than scipy.stats
+
+    if min(count for _, count in samples) < 2:
+        return math.inf
+    errors = [(std**2 / (count - 1), count - 1) for std, count in samples]
+    total, weight = sum(error for error, _ in errors), sum(error**2 / freedom for error, freedom in errors)
+    return math.sqrt(total) * float(stdtrit(total**2 / weight, 0.975)) if weight else 0.0
+
+
 def _bootstrap(scores: Sequence[float], trim: float) -> tuple[float, float]:
     """The statistic and its standard error. With few seeds, the bootstrap's own percentiles are far too narrow."""
     from scipy import stats

@@ -15,6 +15,7 @@ from doomq.recipe.settings import Recipe
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
+AT_RANDOM = 30  # episodes: enough to tell an agent from random play, and never dearer than its own evaluation
 POINTS = 60  # of an episode's values, which is all that a figure needs
 
 
@@ -23,7 +24,7 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
     few = math.ceil(min(recipe.eval_episodes, 100) / 33)
     requests = [(seed, EvaluationOptions(recipe.test_epsilon), recipe.discount) for seed in seeds.evaluation(0, few)]
     seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
-    requests_at_random = [(seed,) for seed in seeds.evaluation(0, 3 * few)]
+    requests_at_random = [(seed,) for seed in seeds.evaluation(0, min(max(recipe.eval_episodes, 3), AT_RANDOM))]
     random = summarise([episode for _, episode in sorted(pool.map(_play_at_random, requests_at_random, None, check))])
     return ({"paths": [own["path"] for own in seen]} if traced else {}) | {
         "random": {"episodes": len(random["episodes"]), "mean": random["mean"], "std": random["std"]},

@@ -65,6 +65,8 @@ def film(
 ) -> Episode:
     partial = showing.out and showing.out.with_name(f".partial-{showing.out.name}").absolute()
     try:
+        if partial:
+            partial.unlink(missing_ok=True)  # whatever has that name may be a link
         ((_, episode),) = pool.map(_show, [(seed, options, showing._replace(out=partial))], weights, hear=hear)
         if partial and showing.out:
             partial.replace(showing.out)

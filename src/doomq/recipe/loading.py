@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tomli_w
+import tomlkit
 from pydantic import ValidationError
 
 from doomq.bundled import KINDS, bundled_scenarios
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, place, read_text, user_path
+from doomq.recipe.explain import MEANINGS, explain
 from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import flattened, parse_value, read_toml, unique
 from doomq.store.migrations import FORMAT, check_format, recipe_heading, upgrade_recipe
@@ -86,20 +87,16 @@ def validate(settings: Mapping[str, Any], origins: Mapping[str, Layer] | None = 
 
 def to_toml(recipe: Recipe) -> str:
     """The count tells a file that has lost lines from one that was written before a setting came."""
-    return f"# format {FORMAT}, {len(Recipe.model_fields)} settings\n{tomli_w.dumps(recipe.model_dump())}"
+    return f"# format {FORMAT}, {len(Recipe.model_fields)} settings\n{tomlkit.dumps(recipe.model_dump())}"
 
 
 def _explained(error: ValidationError, settings: Mapping[str, Any], origins: Mapping[str, Layer]) -> InputError:
-    problems = error.errors()
-    where = problems[0]["loc"][:1]
-    why = " or ".join(dict.fromkeys(p["msg"] for p in problems if p["loc"][:1] == where))
-    why = why.replace("Value error, ", "").replace("Input should", "should")
-    if not where:
-        return InputError(why)
+    if not (where := error.errors()[0]["loc"]):
+        return InputError(explain(error, Recipe))
     name = str(where[0])
-    return InputError(
-        f"{place(origins[name].path if name in origins else None, name)}{name} = {settings[name]!r:.200}: {why}"
-    )
+    at = place(origins[name].path if name in origins else None, name)
+    meaning = f"; {name} is {MEANINGS[name]}" if name in MEANINGS else ""
+    return InputError(f"{at}{name} = {settings[name]!r:.200}: {explain(error, Recipe)}{meaning}")
 
 
 def _find(source: str | Path, beside: Path) -> Path:

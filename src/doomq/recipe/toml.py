@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from doomq.errors import InputError
 from doomq.files import canonical, place, read_text
 
@@ -41,9 +43,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, line)), error)
         raise InputError(f"{path}, line {number}: {line!r} is not valid TOML: {cause}") from None
     if re.search(r"""(^|[{,])[ \t]*["']?[\w-]+["']?[ \t]*\.[ \t]*["'A-Za-z_]""", text, re.MULTILINE):
-        import tomlkit  # slow, and only it tells a dotted key from a table
-
-        _mark_dotted(tomlkit.parse(text), table)
+        _mark_dotted(tomlkit.parse(text), table)  # slow, but only it tells a dotted key from a table
     return table
 
 

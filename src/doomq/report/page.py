@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from doomq.errors import InputError
-from doomq.files import write_atomically
+from doomq.files import refuse_links, write_atomically
 from doomq.report import figures, tables
 from doomq.report.results import Group, Result, group_by_scenario, read_results
 from doomq.store.folder import slug
@@ -17,16 +17,14 @@ from doomq.store.folder import slug
 def write_report(folders: Sequence[Path], page: Path) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise InputError(f"{page}: the report's name must end in .html")
+    refuse_links(beside := page.with_name(f"{page.stem}-files"))
     results, problems = read_results(folders)
     scenarios = group_by_scenario(results)
-    leading = [
-        make(scenarios)
-        for make in (tables.summary, tables.comparison, tables.diagnoses, tables.akimov, tables.aitchison)
-    ]
+    makers = tables.comparison, tables.summary, tables.diagnoses, tables.teachers, tables.akimov, tables.aitchison
+    leading = [make(scenarios) for make in makers]
     trailing = [tables.differences(scenarios), tables.runs(results)]
     plots = {scenario: figures.scenario_figures(groups) for scenario, groups in scenarios.items()}
 
-    beside = page.with_name(f"{page.stem}-files")
     beside.mkdir(parents=True, exist_ok=True)
     for table in (table for table in leading + trailing if table.rows):
         # With a byte-order mark, which is how spreadsheets recognise UTF-8.

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from doomq.errors import InputError
-from doomq.files import read_json
-from doomq.store.folder import RunFolder
+from doomq.store.folder import RunFolder, read_index
+from doomq.store.schema import StudyIndex
 
 log = logging.getLogger("doomq")
 _LONGEST_DETAILS = 55
@@ -26,6 +27,7 @@ class Result:
     cell: dict[str, Any]  # its place in a study's grid, if it has one
     rows: dict[str, list[dict[str, Any]]]  # metrics by kind
     baseline: bool  # whether the study compares its other cells with this one
+    label: str = ""  # what the study calls its cell
 
     @property
     def scenario(self) -> str:
@@ -44,6 +46,7 @@ class Result:
         return json.dumps(
             [
                 self.settings,
+                self.measure,
                 self.info["scenario"],
                 rules,
                 self.info.get("code"),
@@ -73,25 +76,17 @@ class Group:
 
 def read_results(paths: Sequence[Path]) -> tuple[list[Result], list[str]]:
     """The runs at or under these folders, and why any could not be read."""
-    results, problems = [], []
+    results: list[Result] = []
+    problems: list[str] = []
     found: dict[Path, Path] = {}
     for path in paths:
-        if not (runs := sorted(_find(path, depth=2))):
-            raise InputError(f"{path} holds no runs")
+        if not (runs := sorted(_find(path, 2, problems))):
+            raise InputError("; ".join([f"{path} holds no runs", *problems[:1]]))
         found |= {run.resolve(): run for run in runs}
-    indexes = {parent: _index(parent) for parent in {path.parent for path in found}}
+    indexes = {parent: _index(parent, problems) for parent in {path.parent for path in found}}
     for resolved, path in found.items():
-        folder = RunFolder(path)
         try:
-            rows = defaultdict(list)
-            for row in folder.read_metrics():
-                rows[row["kind"]].append(row)
-            info = folder.info()
-            cells, baseline = indexes[resolved.parent]
-            cell = cells.get(resolved.name, {})
-            results.append(
-                Result(folder, info, folder.recipe().model_dump(), cell, rows, _is_baseline(cell, cells, baseline))
-            )
+            results.append(_read(RunFolder(path), resolved.name, indexes[resolved.parent]))
         except InputError as error:
             problems.append(str(error))
     counted: dict[tuple[str, int], Result] = {}
@@ -118,14 +113,19 @@ def group_by_scenario(results: Sequence[Result]) -> dict[str, list[Group]]:
         measures[run.scenario].add(run.measure)
 
     def section(run: Result) -> str:
-        """Bots change the measure, and two measures cannot share a figure or a baseline."""
-        return run.scenario + " with bots" * (run.measure == "frags" and len(measures[run.scenario]) > 1)
+        """Two measures cannot share a figure or a baseline."""
+        if len(measures[run.scenario]) == 1 or measures[run.scenario] - {"frags"} == {run.measure}:
+            return run.scenario
+        return f"{run.scenario} with bots" if run.measure == "frags" else f"{run.scenario} by {in_words(run.measure)}"
 
     scenarios: dict[str, list[Group]] = {section(run): [] for run in results}
     for runs in sorted(alike.values(), key=lambda runs: _order(runs[0].settings)):
         first, name = runs[0], runs[0].settings["name"]
         siblings = [r[0] for r in alike.values() if (section(r[0]), r[0].settings["name"]) == (section(first), name)]
-        details = "".join(f", {key} {show(first.settings[key])}" for key in differing_settings(siblings))
+        details = without_files("".join(f", {key} {show(first.settings[key])}" for key in differing_settings(siblings)))
+        if given := next((run.label for run in runs if run.label), ""):
+            alone = all(run.settings["name"] == name for run in results if section(run) == section(first))
+            name, details = given if alone else f"{name}, {given}", ""
         groups = scenarios[section(first)]
         # A label too long for a legend becomes a number, which the table of differences explains.
         label = name + details
@@ -141,30 +141,64 @@ def steps_per_update(ratio: str) -> float:
 
 
 def show(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.4g}" if isinstance(value, float) else str(value) or "default"
+
+
+def in_words(measure: str) -> str:
+    """A game variable keeps its own spelling."""
+    return measure.replace("_", " ") if measure.islower() else measure
+
+
+def aids_of(runs: Sequence[Result]) -> str:
+    """In words. Seeds may differ, since each tries its teacher for itself."""
+    lists = [run.info.get("aids") for run in runs]
+    counts = Counter(aid for aids in lists for aid in (["unknown"] if aids is None else aids))
+    return ", ".join(aid + f" ({n} of {len(runs)} seeds)" * (n < len(runs)) for aid, n in counts.items()) or "none"
+
+
+def without_files(text: str) -> str:
+    """With each part by its name alone."""
+    return re.sub(r"[\w./-]+:(?=[^\W\d])", "", text)
 
 
 def _order(settings: dict[str, Any]) -> tuple:
     return settings["name"], steps_per_update(settings["ratio"]), settings["learning_rate"], str(settings)
 
 
-def _find(path: Path, depth: int) -> Iterator[Path]:
+def _find(path: Path, depth: int, problems: list[str], root: Path | None = None) -> Iterator[Path]:
+    root = root or path.resolve()
     if RunFolder(path).exists():
         yield path
     elif depth and path.is_dir():
-        for child in path.iterdir():
-            yield from _find(child, depth - 1)
+        for child in (child for child in path.iterdir() if child.is_dir()):
+            if child.resolve().is_relative_to(root):
+                yield from _find(child, depth - 1, problems, root)
+            else:
+                problems.append(f"{child} is a link to outside the folder; to have it read, name it")
 
 
-def _index(study: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+def _index(study: Path, problems: list[str]) -> StudyIndex:
     try:
-        index = read_json(study / "study.json", "")
-        return {name: dict(cell) for name, cell in index["cells"].items()}, dict(index.get("baseline", {}))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):  # lone runs have no index
-        return {}, {}
+        return read_index(study)
+    except InputError as error:
+        problems.append(str(error))
+        return StudyIndex()
 
 
-def _is_baseline(cell: dict[str, Any], cells: dict[str, dict[str, Any]], baseline: dict[str, Any]) -> bool:
-    """It is the first cell of its scenario that has the baseline's values."""
-    wanted = baseline | {"scenario": cell.get("scenario")}
-    return cell == next((other for other in cells.values() if other.items() >= wanted.items()), None)
+def _read(folder: RunFolder, name: str, index: StudyIndex) -> Result:
+    info, rows, cell = folder.info(), defaultdict(list), index.cells.get(name, {})
+    info.setdefault("measure", "return")
+    for row in folder.read_metrics():
+        rows[row["kind"]].append(row)
+    summaries = filter(None, [info.get("eval"), *rows["test"], (info.get("diagnosis") or {}).get("random")])
+    if not all(info["measure"] in own["mean"] and info["measure"] in own.get("std", own["mean"]) for own in summaries):
+        raise InputError(f"{folder.path} is damaged: its scores lack its measure, {info['measure']!r:.80}")
+    if info["status"] == "running" and folder.was_killed():
+        info["status"] = "interrupted"
+    # The baseline is the first cell of its scenario that has the baseline's values.
+    wanted = index.baseline | {"scenario": cell.get("scenario")}
+    fitting = (
+        own for run, own in index.cells.items() if wanted.items() <= (own | {"label": index.labels.get(run)}).items()
+    )
+    baseline = cell == next(fitting, None)
+    return Result(folder, info, folder.recipe().model_dump(), cell, rows, baseline, index.labels.get(name, ""))

@@ -6,7 +6,7 @@ from typing import Any
 
 from doomq.errors import unknown
 from doomq.files import user_path
-from doomq.report.results import Result, differing_settings, read_results
+from doomq.report.results import Result, aids_of, differing_settings, read_results
 
 _KINDS = {"runs": None, "tests": "test", "episodes": "episode"}
 _ALSO_MEASURED = {"steps"}
@@ -33,7 +33,8 @@ def _identity(run: Result, varying: list[str]) -> dict[str, Any]:
         "scenario": run.scenario,
         "recipe": run.settings["name"],
         "seed": run.info["seed"],
-    }
+        "aids": aids_of([run]),
+    } | ({"label": run.label} if run.label else {})
     for key in (key for key in varying if key not in row):
         value = run.settings.get(key, run.cell.get(key))
         if isinstance(value, dict):
@@ -45,7 +46,8 @@ def _identity(run: Result, varying: list[str]) -> dict[str, Any]:
 
 def _outcome(run: Result) -> dict[str, Any]:
     final = run.info.get("eval") or {}
-    row = {key: run.info[key] for key in ("status", "steps", "updates", "seconds")}
+    row = {key: run.info[key] for key in ("status", "steps", "updates", "seconds", "measure")}
+    row |= {f"teacher_{key}": value for key, value in (run.info.get("teacher") or {}).items()}
     row |= _flat(final | {"episodes": len(final.get("episodes", []))})
     for name, test in run.info.get("tests", {}).items():
         row |= {f"{name}.{measure}": value for measure, value in test["mean"].items()}

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from doomq.arguments import plain
 from doomq.build import Blueprint, build_architecture, build_view
 from doomq.bundled import shipped_agents
 from doomq.env.observations import View
-from doomq.env.scenario import Scenario, load_scenario
+from doomq.env.scenario import Scenario
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, user_path
 from doomq.network.architecture import Architecture
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import Recipe
-from doomq.store import snapshots
-from doomq.store.checkpoint import DamagedFile, read_arrays, write_arrays
+from doomq.store.checkpoint import DamagedFile, read_arrays, read_state, write_arrays
 from doomq.store.code import trusted_code
 from doomq.store.folder import RunFolder
-from doomq.store.provenance import warn_of_changes
+from doomq.store.provenance import stored_scenario, warn_of_changes
+
+SNAPSHOTS_KEPT = 10  # of the evaluations during training: the best, and the latest
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class StoredAgent:
         return [button for button in self.view.buttons if button not in offered]
 
     def scenario(self) -> Scenario:
-        scenario = load_scenario(self.folder.scenario_source(self.origin))
+        scenario = stored_scenario(self.folder, self.origin)
         warn_of_changes(self.origin, scenario)
         return scenario
 
@@ -59,14 +61,14 @@ def save_agent(
         return write_arrays(folder.agent, state, weights)
     state["origin"]["test"] = test
     write_arrays(folder.snapshot(steps), state, weights)
-    snapshots.prune(folder, steps)
+    _prune(folder, steps)
 
 
 def open_agent(source: str | Path, trust_code: bool = False, which: str | int = "last") -> StoredAgent:
     """Of a user's parts, only an encoder is needed to play."""
     path = _find(source)
     if RunFolder(user_path(source)).exists():
-        path = snapshots.choose(RunFolder(path.parent), which)
+        path = _choose(RunFolder(path.parent), which)
     elif str(which).lower() != "last":
         raise InputError(f"{source} has only its last weights; a run's folder has others")
     try:
@@ -103,3 +105,37 @@ def _find(source: str | Path) -> Path:
     if canonical(str(source)) in shipped_agents():
         return shipped_agents()[canonical(str(source))]
     raise InputError(f"{path} is not a run's folder, and is an {unknown('agent', str(source), shipped_agents())}")
+
+
+def _prune(folder: RunFolder, steps: int) -> None:
+    """Any beyond `steps` is from before a crash, and will be made again."""
+    snapshots = {at: path for at, path in folder.snapshots().items() if at <= steps}
+    best = _best(snapshots)
+    kept = [best, *[path for path in snapshots.values() if path != best][1 - SNAPSHOTS_KEPT :]]
+    for path in set(folder.snapshots().values()) - set(kept):
+        path.unlink()
+
+
+def _choose(folder: RunFolder, weights: str | int) -> Path:
+    wanted, snapshots = str(plain(weights)).strip().lower().replace(",", "").replace("_", ""), folder.snapshots()
+    if wanted not in ("last", "best") and not (wanted.isascii() and wanted.isdigit() and len(wanted) < 20):
+        raise InputError(f"weights must be last, best or a step, not {weights!r}")
+    if wanted == "last" or (wanted.isdigit() and int(wanted) == folder.info()["steps"]):
+        return folder.agent
+    if found := _best(snapshots) if wanted == "best" else snapshots.get(int(wanted)):
+        return found
+    if snapshots:
+        raise InputError(f"{folder.path} has no weights of step {wanted}; it has {', '.join(map(str, snapshots))}")
+    raise InputError(f"{folder.path} has only its last weights: it kept none from an evaluation during training")
+
+
+def _best(snapshots: dict[int, Path]) -> Path | None:
+    """By the scenario's measure, and the later of two that tie."""
+    scores = {}
+    for steps, path in snapshots.items():
+        try:
+            origin = read_state(path)["origin"]
+        except DamagedFile:
+            continue
+        scores[path] = origin["test"][origin["measure"]], steps
+    return max(scores, key=scores.__getitem__, default=None)

@@ -1,6 +1,7 @@
 """The run folder's format. Imports neither torch nor vizdoom, so that reports can read it."""
 
 import contextlib
+import fcntl
 import json
 import re
 from collections.abc import Iterator
@@ -150,6 +151,18 @@ class RunFolder:
             migrations.upgrade_row(rows[-1])
         return rows
 
+    def was_killed(self) -> bool:
+        """For a run that says it is running: it has a lock, and nobody holds that or its study's."""
+        locks = [folder / ".lock" for folder in (self.path, self.path.parent)]
+        locks = [lock for lock in locks if lock.is_file() and not lock.is_symlink()]
+        try:
+            for lock in locks:
+                with lock.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        return bool(locks)
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         with exclusive(self.path, "run"):
@@ -169,6 +182,17 @@ def exclusive(folder: Path, kind: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def read_index(study: Path) -> schema.StudyIndex:
+    """An empty one for a folder that is not a study."""
+    file, remedy = study / "study.json", "replace its text with {}, or choose another --out"
+    refuse_links(file)
+    index = read_json(file, remedy) if file.exists() else {}
+    check_format(file, index.pop("format", FORMAT))
+    if problem := schema.problem(schema.StudyIndex, index):
+        raise InputError(f"{file} is damaged ({problem}); {remedy}")
+    return schema.StudyIndex.model_validate(index)
 
 
 def is_vacant(path: Path) -> bool:

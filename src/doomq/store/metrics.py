@@ -9,6 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from doomq.files import write_atomically
 from doomq.store.folder import RunFolder
 
 _UNPLOTTED = {"kind", "steps", "seed", "std", "episodes"}
@@ -17,12 +18,14 @@ _UNPLOTTED = {"kind", "steps", "seed", "std", "episodes"}
 class Metrics:
     def __init__(self, folder: RunFolder, kept_bytes: int) -> None:
         """Open for appending, after dropping whatever was logged since the checkpoint."""
-        self._file = folder.metrics.open("a+b")
-        self._file.seek(0)
-        self._file.truncate(self._file.read(kept_bytes).rfind(b"\n") + 1)
+        folder.refuse_links()
+        kept = folder.metrics.read_bytes()[:kept_bytes] if folder.metrics.exists() else b""
+        # Not cut in place: a copy of the run may share the file through a hard link.
+        write_atomically(folder.metrics, kept[: kept.rfind(b"\n") + 1])
+        self._file = folder.metrics.open("ab")
         for stale in folder.path.glob("events.out.tfevents.*.doomq"):
             stale.unlink()
-        self._events = RecordWriter((folder.path / f"events.out.tfevents.{int(time.time())}.doomq").open("wb"))
+        self._events = RecordWriter((folder.path / f"events.out.tfevents.{int(time.time())}.doomq").open("xb"))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         self._episode_step = 0
         for row in folder.read_metrics():

@@ -1,9 +1,11 @@
-"""The fields that readers rely on in a run's JSON, so that a damaged file gets a message and not a traceback."""
+"""The fields that readers rely on in stored JSON, so that a damaged file gets a message and not a traceback."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
+
+from doomq.store.migrations import FORMAT
 
 
 class _Shape(BaseModel):
@@ -104,6 +106,18 @@ class ResumableRun(AnyRun):
     scenario: _Scenario
     device: str
     versions: _Versions
+
+
+class StudyIndex(_Shape):
+    """Its tables go by the names of the runs' folders, which are never paths."""
+
+    format: int = FORMAT
+    name: str = ""
+    about: str = ""
+    baseline: dict[str, Any] = {}
+    cells: dict[Annotated[str, StringConstraints(pattern=r"^[^./\x00][^/\x00]{0,200}$")], dict[str, Any]] = {}
+    labels: dict[str, str] = {}
+    chosen: dict[str, list[str]] = {}
 
 
 class _Episode(_Shape):

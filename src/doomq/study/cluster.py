@@ -19,7 +19,7 @@ from doomq.errors import InputError
 from doomq.store.folder import RunFolder
 from doomq.study.design import Job
 from doomq.study.job import complete, mark_failed
-from doomq.study.parcel import Parcel, pack, unpack
+from doomq.study.stored import Parcel, pack, unpack
 from doomq.training.plan import memory_needed
 
 log = logging.getLogger("doomq")

@@ -74,7 +74,7 @@ def sweep(
     design = read_study(path, settings or {})
     root = user_path(out) if out else Path("studies", slug(path.stem))
     picks = {key: list(value) if isinstance(value, list | tuple) else [value] for key, value in (only or {}).items()}
-    planned = [replace(job, device=device) for job in match_folder(root, plan_jobs(path, design, picks))]
+    planned = [replace(job, device=device) for job in match_folder(root, design, plan_jobs(path, design, picks))]
     return _run(root, path.stem, design, planned, at_once, ray_address, dry_run, progress)
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from doomq.build import Blueprint, WarmStart, build
-from doomq.env.scenario import load_scenario
 from doomq.errors import InputError
 from doomq.recipe.loading import validate
 from doomq.store.agent_file import check_fit
@@ -16,7 +15,7 @@ from doomq.store.checkpoint import Checkpoint, load_checkpoint, read_arrays, wri
 from doomq.store.code import trusted_code, write_code
 from doomq.store.folder import RunFolder
 from doomq.store.migrations import FORMAT
-from doomq.store.provenance import changes, provenance, warn_of_changes
+from doomq.store.provenance import changes, provenance, stored_scenario, warn_of_changes
 from doomq.store.schema import ResumableRun
 
 log = logging.getLogger("doomq")
@@ -50,9 +49,9 @@ def create_run(folder: RunFolder, blueprint: Blueprint, seed: int, device: str) 
 def open_run(folder: RunFolder, trust_code: bool) -> tuple[Blueprint, Checkpoint | None]:
     info, recipe = folder.info(ResumableRun), folder.recipe()
     code = trusted_code(folder, recipe.parts, info.get("code", {}), trust_code)
-    source = folder.scenario_source(info)
-    scenario = load_scenario(source)
+    scenario = stored_scenario(folder, info)
     if not scenario.bundled and (changed := changes(info.get("cfg", {}), scenario.rules)):
+        source = folder.scenario_source(info)
         raise InputError(f"{source} was edited: the run has {'; '.join(changed)}; change it back")
     warn_of_changes(info, scenario)
     checkpoint = load_checkpoint(folder)
