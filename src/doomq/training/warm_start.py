@@ -14,6 +14,7 @@ from doomq.store.provenance import changes
 
 # Updates. A new optimizer's first steps are large, and the replay that they learn from is still tiny.
 WARMUP = 1000
+BRIEF_WARMUP = 50  # in other wads, where there is more to learn than to lose
 # The settings that give an agent's weights their meaning: what it sees, how it acts, and its network.
 _BODY = (
     "resolution", "crop", "picture", "grey", "hud", "weapon", "flashes", "buffers", "frame_stack", "episode_tic",
@@ -41,7 +42,8 @@ def inherits_recipe(source: StoredAgent, scenario: Scenario, recipe: Any) -> boo
 def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], recipe: Any) -> list[Layer]:
     """The recipe's layers for a run that starts from this agent. What the user chose stays on top."""
     own, usual = anchored(source.recipe.model_dump(), source.folder.path), merge(layers)[0]
-    warm: dict[str, Any] = {"learning_rate_warmup": WARMUP}
+    at_home = source.origin["scenario"]["hashes"] == scenario.hashes()
+    warm: dict[str, Any] = {"learning_rate_warmup": WARMUP if at_home else BRIEF_WARMUP}
     if plays(source, scenario):
         warm["epsilon_start"] = own["epsilon_end"]
     if inherits_recipe(source, scenario, recipe):
