@@ -137,6 +137,10 @@ def test_a_line_that_is_overridden_is_reported(tmp_path, lines, settings, note):
     assert note in "".join(planned(write_room(tmp_path, lines, things=SINGLE + starts(2)), **settings).notes)
 
 
+def test_a_routes_settings_are_reported_where_there_can_be_none():
+    assert "route_loss has no effect" in planned("basic", route_loss=1).notes[0]
+
+
 def test_a_level_that_nobody_named_is_reported(cfg):
     assert "plays MAP01 of freedoom2.wad" in planned(cfg("available_buttons = { TURN_LEFT MOVE_FORWARD USE }")).notes[0]
     assert "not a map of its own" not in "".join(planned("freedoom2").notes)

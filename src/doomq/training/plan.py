@@ -82,8 +82,10 @@ def plan_run(
     _refuse_hopeless(blueprint)
     numbers = bool(blueprint.env.view.variables or resolved.episode_tic)
     notes = [*unused_settings(resolved, chosen, numbers), *game.surprises(blueprint.env), *unused_lines(blueprint.env)]
-    if "search" in chosen and resolved.search and not blueprint.env.searchable_maps:
-        notes.append("search has no effect, because it needs a player who walks, without bots or pay for staying alive")
+    if resolved.search and not blueprint.env.searchable_maps:
+        why = "it needs a player who walks, without bots or pay for staying alive"
+        routing = ("search", "route_loss", "route_reward", "route_until")
+        notes += [f"{name} has no effect, because {why}" for name in routing if name in chosen]
     if "aim_loss" in chosen and resolved.aim_loss and not blueprint.aims:
         notes.append("aim_loss has no effect, because the player cannot attack")
     return replace(
