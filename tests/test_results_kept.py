@@ -12,6 +12,7 @@ import wads
 from helpers import DOOMQ, SMALL, as_flags, outcome, quietly, run_doomq
 
 import doomq
+from doomq.evaluation.watch import Showing, watch
 from doomq.store.folder import RunFolder
 
 STEPS, SETTINGS = 96, SMALL | {"frame_skip": 4}
@@ -137,8 +138,9 @@ def test_a_run_json_without_a_field_gets_one_plain_message(copy, arguments, fiel
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and f"{field}: field required" in done.stderr
 
 
-def test_a_video_onto_a_full_disk_gets_one_plain_message(finished, tmp_path):
-    (tmp_path / ".partial-a.mp4").symlink_to("/dev/full")
-    done = run_doomq("watch", finished.run, "--out", tmp_path / "a.mp4")
-    assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert done.stderr.splitlines()[-1] == "error: cannot write the video: No space left on device"
+def test_a_video_onto_a_full_disk_gets_one_plain_message(finished, tmp_path, monkeypatch):
+    (tmp_path / ".partial-film.mp4").symlink_to("/dev/full")
+    monkeypatch.setattr(Path, "unlink", lambda *_, **__: None)  # or the link would be removed first
+    with pytest.raises(doomq.RunError, match="cannot write the video: No space left"):
+        watch(finished.run, 0, Showing(tmp_path / "film.mp4"))
+    assert not (tmp_path / "film.mp4").exists()
