@@ -17,6 +17,7 @@ def test_with_the_same_buttons_it_starts_as_its_source_plays_and_has_the_new_sce
     few = {"players": 2, "test_episodes": 0, "eval_episodes": 2}
     run = quietly("defend_the_line", init="defend_the_center", settings=few, steps=16)
     assert run.eval == doomq.evaluate("defend_the_center", scenario="defend_the_line", episodes=2)
+    assert open_agent(run).recipe.learning_rate == 3e-3
     assert open_agent(run).recipe.hints and not open_agent(run).recipe.shaping_fall
 
 

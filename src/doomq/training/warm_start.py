@@ -3,6 +3,7 @@
 from typing import Any
 
 from doomq.build import Blueprint, WarmStart
+from doomq.env.actions import is_combat
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError
 from doomq.experience import Weights
@@ -15,6 +16,7 @@ from doomq.store.provenance import changes
 # Updates. A new optimizer's first steps are large, and the replay that they learn from is still tiny.
 WARMUP = 1000
 BRIEF_WARMUP = 50  # in other wads, where there is more to learn than to lose
+RELEARNING_RATE = 3e-3  # there, outside combat: at the usual rate, trained layers adapt more slowly than new ones
 # The settings that give an agent's weights their meaning: what it sees, how it acts, and its network.
 _BODY = (
     "resolution", "crop", "picture", "grey", "hud", "weapon", "flashes", "buffers", "frame_stack", "episode_tic",
@@ -53,6 +55,8 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
     if recipe is None and {*view.buttons} == {*scenario.buttons} and {*view.buffers} >= {*usual.get("buffers", ())}:
         warm |= {key: own[key] for key in _BODY} | {"buttons": list(view.buttons), "variables": list(view.variables)}
         warm |= {"stored_state": False} if not own["memory"] else {}
+        if not at_home and own["layer_norm"] and not is_combat(scenario.buttons):
+            warm["learning_rate"] = RELEARNING_RATE
         warm |= {"trace": 0} if own["head"] == "categorical" else {}
     else:
         warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
