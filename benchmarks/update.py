@@ -1,6 +1,11 @@
-"""One full-size update of `c51m` and of `aitchison`, against the same update in plain PyTorch."""
+"""An update of the default against its matrix products, and of `c51m` and `aitchison` against plain PyTorch.
+
+`python update.py default` gives only the first, and records nothing.
+"""
 
 import copy
+import math
+import sys
 import time
 from statistics import median
 
@@ -153,11 +158,49 @@ def gradient_error(name, scenario, precision, device="cpu"):
     return max(((ours[n].cpu() - p.grad).norm() / p.grad.norm()).item() for n, p in online.net.named_parameters())
 
 
-if __name__ == "__main__":
+def products_of(architecture, steps, count):
+    """The factors of every matrix product in a plain forward and backward pass over one batch."""
+    places = {f"encoder.convolutions.{n}.weight": h * w for n, (h, w, _) in enumerate(architecture.feature_maps)}
+    for name, (outputs, *inputs) in architecture.shapes.items():
+        if inputs:
+            x = torch.rand(steps * count * places.get(name, 1), math.prod(inputs))
+            weight, by_y = torch.rand(outputs, x.shape[1]), torch.rand(len(x), outputs)
+            calls = steps if "recurrent" in name else 1
+            yield from ((own, weight.T) for own in x.chunk(calls))
+            yield by_y.T, x
+            yield from ((own, weight) for own in by_y.chunk(calls) if name != "encoder.convolutions.0.weight")
+
+
+def against_its_products(scenario="defend_the_center"):
+    """In CPU time on one thread. The two take turns, and each product is timed alone, with warm caches."""
+    blueprint = plan_run(load_scenario(scenario), "fast", {})
+    batch, _ = random_batch(blueprint.recipe, blueprint.architecture)
+    learner = Learner(build_network(blueprint.architecture), blueprint.learner, torch.device("cpu"))
+    products = [(a, b, a @ b) for a, b in products_of(blueprint.architecture, *batch.first.shape)]
+
+    def warm(function, *arguments, **options):
+        function(*arguments, **options)
+        started = time.thread_time()
+        function(*arguments, **options)
+        return time.thread_time() - started
+
+    with repeatable(1):
+        turns = [
+            (warm(learner.update, batch, 1e-5, 0), sum(warm(torch.mm, a, b, out=c) for a, b, c in products))
+            for _ in range(100)
+        ]
+    update, alone = map(median, zip(*turns, strict=True))
+    return {"seconds": update, "seconds of its products": alone, "ratio": update / alone}
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["default"]:
+    machine.keep_freed_memory()
+    print(against_its_products())
+elif __name__ == "__main__":
     results = {name: {"plain seconds": time_plain(name, scenario)} for name, scenario in CASES.items()}
     machine.keep_freed_memory()  # after the plain ones, because it cannot be undone
     for name, result in results.items():
         result["seconds"] = time_ours(name, CASES[name])
         result["speed-up"] = result["plain seconds"] / result["seconds"]
         result["gradient error"] = {kind: gradient_error(name, CASES[name], kind) for kind in ("fp32", "auto")}
-    record("update", results)
+    record("update", {"default": against_its_products(), **results})

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import torch
 from helpers import SMALL, outcome, planned, quietly
+from test_compiled import noise_in
 
 import doomq
 from doomq.experience import PolicyInput, members
+from doomq.learning.learner import Learner
 from doomq.network.model import build_network, export
 from doomq.policy.fast import Policy
 from doomq.recipe import schedule
 from doomq.store.agent_file import open_agent
-from doomq.store.folder import RunFolder
 
 TINY = SMALL | {"resolution": "160x120", "dense": 0, "test_episodes": 0, "eval_episodes": 2, "time_limit": 200}
 
@@ -63,11 +64,28 @@ def test_the_navigator_acts_while_no_enemy_is_spotted_and_never_fires():
     assert chosen(99, 50 * (np.arange(count) == wish)) == chosen(99, np.zeros(count))
 
 
+def test_the_navigator_is_paid_for_distance_and_pickups_and_the_spotter_scored_on_enemies():
+    blueprint, rng = planned("deadly_corridor", "arnold", **TINY | {"target": "none"}), np.random.default_rng(0)
+    network, labels = build_network(blueprint.architecture), blueprint.architecture.spec.labels
+    for name, parameter in network.named_parameters():
+        parameter.data *= not name.startswith(("navigator.advantage", "navigator.value", "spotter"))
+    network.spotter.bias.data += 1
+    batch = noise_in(blueprint, rng).sample(rng)
+    steps = len(batch.rewards)
+    batch.labels[:], batch.terminal[:], batch.weights[:] = 0, False, 1
+    for name, change in {"POSITION_X": 30, "POSITION_Y": 40, "PICKUPS": 1}.items():
+        batch.labels[..., labels.index(name)] = change * np.arange(steps)[:, None]
+    batch.labels[0, :, labels.index("ENEMY3")] = 1
+    learner = Learner(network, blueprint.learner, torch.device("cpu"))
+    losses = dict(zip(learner.further_losses, learner.differentiate(batch, 0).losses[1:].tolist(), strict=True))
+    assert losses["navigation"] == pytest.approx((50 * 0.005 + 1) ** 2 * (steps - 1) / steps)
+    assert losses["spotting"] == pytest.approx(np.log(1 + np.e) - 1 / steps)
+
+
 def test_arnold_trains_both_networks_and_its_spotter_and_resumes_exactly():
     options = {"recipe": "arnold", "settings": TINY | {"ratio": "1:2", "learning_rate": 0.003}, "steps": 300}
     run = quietly("deadly_corridor", **options)
-    losses = [row["losses"] for row in RunFolder(run.run).read_metrics() if "losses" in row]
-    assert losses[-1]["spotting"] < losses[0]["spotting"] and losses[-1]["navigation"] > 0
     stopped = quietly("deadly_corridor", **options, callback=lambda row: row["steps"] > 150)
-    assert not np.array_equal(*(open_agent(own).weights["navigator.dense.weight"] for own in (run, stopped)))
+    for name in ("advantage.weight", "navigator.dense.weight", "spotter.weight"):
+        assert not np.array_equal(*(open_agent(own).weights[name] for own in (run, stopped)))
     assert outcome(doomq.resume(stopped, steps=300, report=False).run) == outcome(run.run)

@@ -176,7 +176,7 @@ def test_a_transform_runs_once_and_reaches_the_online_network_and_the_target(set
     (learner, batch), (plain, _) = learner_with(transforms=Negative, **settings), learner_with(**settings)
     found = learner.differentiate(batch, 0)
     wanted = plain.differentiate(batch._replace(frames=255 - batch.frames, rewards=2 * batch.rewards), 0)
-    assert learner._further[0].made.calls == [(len(batch.frames), 32, 1, 1, 8)]
+    assert learner._further.transforms[0].made.calls == [(len(batch.frames), 32, 1, 1, 8)]
     assert torch.equal(found.losses, wanted.losses) and all(map(torch.equal, found.gradients, wanted.gradients))
 
 
@@ -186,7 +186,8 @@ def test_a_transform_that_only_looks_changes_no_bit_of_a_run():
         return batch
 
     looked, plain = (
-        outcome(quietly("basic", settings=SMALL | {"transforms": own}, steps=96).run) for own in (look, [])
+        outcome(quietly("basic", settings=SMALL | {"transforms": own, "target": "soft"}, steps=96).run)
+        for own in (look, [])
     )
     assert looked[0] == plain[0]
 
@@ -201,7 +202,7 @@ def test_a_loss_gets_each_networks_outputs_at_the_right_steps(settings):
     learner, batch = learner_with(**{"losses": Keeps, "memory": 4, "burn_in": 1, "sequence": 3} | settings)
     learner.update(batch, 0.1, 0)  # so that the two networks differ
     learner.differentiate(batch, 0)
-    got = learner._further[0].made.batch
+    got = learner._further.losses[0].made.batch
     online, target = (
         own(*map(torch.from_numpy, batch[:4]))[0] for own in (learner.network, learner.target or got.network)
     )

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from doomq.env.scenario import load_scenario
 from doomq.experience import PolicyInput
+from doomq.network.device import repeatable
 from doomq.network.lstm import LSTM
 from doomq.network.model import build_network, export
 from doomq.network.stochastic import StochasticMode
@@ -177,6 +178,25 @@ def test_randomness_is_on_only_when_asked_for(setting):
     on = StochasticMode(torch.Generator(), dropout=True, noise=True)
     assert not torch.equal(network(*toy_inputs(network), on)[0], network(*toy_inputs(network), on)[0])
     assert torch.equal(network(*toy_inputs(network))[0], network(*toy_inputs(network))[0])
+
+
+def test_a_run_sets_the_callers_precision_and_benchmarking_aside_and_puts_them_back():
+    def settings():
+        backends = torch.backends
+        return backends.cudnn.benchmark, backends.cuda.matmul.fp32_precision, backends.mkldnn.matmul.fp32_precision
+
+    with repeatable(1):
+        usual = settings()
+    try:
+        torch.backends.cudnn.benchmark = True
+        torch.set_float32_matmul_precision("medium")
+        callers = settings()
+        with repeatable(1):
+            assert settings() == usual and usual[:2] == (False, "ieee")
+        assert settings() == callers and torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.backends.cudnn.benchmark = False
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_exploration_draws_with_the_stated_probabilities():

@@ -139,8 +139,9 @@ def test_a_loss_sees_the_pictures_and_the_labels_and_its_gradient_reaches_the_en
     def nothing(batch, features):
         return 0 * features.sum()
 
+    in_torch = SMALL | {"target": "soft"}  # as a run with a part is; the compiled kernels round otherwise
     plain, idle, pulled = (
-        outcome(quietly("basic", settings=SMALL | {"losses": losses}, steps=96).run)[0]
+        outcome(quietly("basic", settings=in_torch | {"losses": losses}, steps=96).run)[0]
         for losses in ([], nothing, Checks)
     )
     assert plain == idle and plain["encoder.convolutions.0.weight"] != pulled["encoder.convolutions.0.weight"]

@@ -1,32 +1,21 @@
 """An update that is replayed on a CPU is the update that was recorded."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
 from helpers import planned
+from test_compiled import noise_in
 
 from doomq.advice import aiming, effects_of
-from doomq.experience import Steps
 from doomq.learning.demonstrations import Demonstration
 from doomq.learning.learner import Learner
-from doomq.network.graph import Graph
+from doomq.network.graph import TAPE_CEILING, Graph
 from doomq.network.model import build_network, export
 from doomq.network.tape import Tape
-from doomq.replay.ring import Replay
 
 CPU = torch.device("cpu")
-
-
-def noise_in(blueprint, rng, steps=40):
-    records = np.zeros(steps, blueprint.replay.record)
-    for name in ("reward", "inputs", "labels", "state"):
-        records[name] = rng.normal(size=records[name].shape)
-    records["action"] = rng.integers(blueprint.architecture.spec.sizes, size=records["action"].shape)
-    records["index"], records["acted"] = np.arange(steps) % 13, True
-    records["terminal"] = records["index"] == 12
-    replay = Replay(blueprint.replay)
-    replay.add(Steps(rng.integers(256, size=(steps, *blueprint.replay.frame_shape), dtype=np.uint8), records), 0)
-    return replay
 
 
 def learnt(blueprint):
@@ -47,9 +36,9 @@ def learnt(blueprint):
 @pytest.mark.parametrize(
     ("scenario", "recipe", "settings", "recordings"),
     [
-        ("defend_the_center", "fast", {}, 1),
+        ("defend_the_center", "fast", {"target": "soft"}, 1),
         ("defend_the_center", "fast", {"precision": "bf16"}, 1),
-        ("cig", "fast", {}, 2),  # the second once the advice has faded
+        ("cig", "fast", {"target": "soft"}, 2),  # the second once the advice has faded
         ("basic", "c51m", {}, 1),
         ("basic", "rainbow", {}, 1),
         ("basic", "schulze", {}, 1),
@@ -60,11 +49,19 @@ def learnt(blueprint):
 )
 def test_replayed_updates_equal_plain_ones_to_the_bit(scenario, recipe, settings, recordings, monkeypatch):
     blueprint, replay, tapes = planned(scenario, recipe, batch=2, replay=2000, **settings), Tape.replay, set()
-    monkeypatch.setattr(Tape, "replay", lambda tape: (tapes.add(tape), replay(tape)))
+    monkeypatch.setattr(Tape, "replay", lambda tape: tapes.add(tape) or replay(tape))
     replayed = learnt(blueprint)
     monkeypatch.setattr("doomq.learning.learner._WORTH_A_TAPE", 0)
     assert learnt(blueprint) == replayed
     assert len(tapes) == recordings
+
+
+def test_a_newer_torch_learns_the_same_without_the_tapes_private_names(monkeypatch):
+    blueprint = planned("basic", "c51m", batch=2, replay=2000)
+    replayed = learnt(blueprint)
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(f"{TAPE_CEILING}.0+cpu"))
+    monkeypatch.setitem(sys.modules, "doomq.network.tape", None)  # importing it now fails
+    assert learnt(blueprint) == replayed
 
 
 def test_a_branch_on_a_number_is_recorded_again_only_when_it_goes_the_other_way():

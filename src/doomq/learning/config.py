@@ -12,6 +12,8 @@ class LearnerConfig:
     trace: float
     action_gap: float
     double_q: bool
+    batch: int
+    sequence: int
     burn_in: int
     prioritized: bool
     target: str

@@ -8,7 +8,7 @@ from doomq.learning import distributions, returns
 from doomq.learning.minibatch import Minibatch
 from doomq.spec import ENEMY
 
-_WIDEST_GAP = 0.1  # of the support, so that poor actions stay on it
+WIDEST_GAP = 0.1  # of the support, so that poor actions stay on it
 
 
 def temporal_difference(batch: Minibatch, _: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ def _shortfall(batch: Minibatch) -> Tensor:
     network, support = batch.network, batch.network.support
     best, taken = (_value(batch, batch.outputs, own) for own in (network.greedy(batch.outputs), batch.actions))
     gap = (best - taken).clamp(min=0)
-    return gap if len(support) == 1 else gap.minimum(_WIDEST_GAP * (support[-1] - support[0]))
+    return gap if len(support) == 1 else gap.minimum(WIDEST_GAP * (support[-1] - support[0]))
 
 
 def anchored(batch: Minibatch, _: Tensor) -> Tensor:

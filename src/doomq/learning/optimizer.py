@@ -15,6 +15,7 @@ from torch.optim.rmsprop import rmsprop
 from doomq.experience import Weights
 from doomq.learning.state import pack, unpack
 from doomq.network.architecture import Architecture
+from doomq.network.compiled.library import Step, bound, run
 from doomq.parts.part import Part
 
 
@@ -56,6 +57,23 @@ class Optimizer:
         }
 
 
+class CompiledAdam(Optimizer):
+    """For a compiled update, whose gradients are always in the same place."""
+
+    def __init__(self, parameters: Mapping[str, Tensor]) -> None:
+        super().__init__("adam", parameters)
+        self._rate, self._steps = np.zeros(1, np.float32), list[Step]()
+
+    def step(self, gradients: list[Tensor], rate: float) -> None:
+        if not self._steps:
+            every = self._parameters, gradients, self._state["mean"], self._state["square"], self._state["step"]
+            for tensors in zip(*every, strict=True):
+                *arrays, step = (tensor.detach().view(-1).numpy() for tensor in tensors)
+                self._steps.append(bound("adam", *arrays, len(arrays[0]), step, self._rate))
+        self._rate[0] = rate
+        run(self._steps)
+
+
 class PluggedOptimizer:
     """Any `torch.optim.Optimizer`. The schedule scales each group's own learning rate."""
 
@@ -63,25 +81,26 @@ class PluggedOptimizer:
         self._part, self._parameters, make = part, list(parameters.values()), part.load()
         if "lr" in getattr(make, "keywords", {}):
             raise part.problem("is given an lr, which the run's schedule would replace; set learning_rate instead")
-        self.optimizer = part.call(lambda: make(list(self._parameters), lr=rate))
-        if not isinstance(self.optimizer, torch.optim.Optimizer):
-            raise part.problem(f"gave a {type(self.optimizer).__name__}, and must give a torch.optim.Optimizer")
-        self._shares = [group["lr"] / rate for group in self.optimizer.param_groups]
+        self._optimizer = part.call(lambda: make(list(self._parameters), lr=rate))
+        if not isinstance(self._optimizer, torch.optim.Optimizer):
+            raise part.problem(f"gave a {type(self._optimizer).__name__}, and must give a torch.optim.Optimizer")
+        self.hooks = [(part, hook) for hook in [getattr(self._optimizer, "after_update", None)] if hook]
+        self._shares = [group["lr"] / rate for group in self._optimizer.param_groups]
 
     def step(self, gradients: list[Any], rate: float) -> None:
         for parameter, gradient in zip(self._parameters, gradients, strict=True):
             parameter.grad = gradient
-        for group, share in zip(self.optimizer.param_groups, self._shares, strict=True):
+        for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
             group["lr"] = share * rate
-        self._part.call(self.optimizer.step)
+        self._part.call(self._optimizer.step)
         for parameter in self._parameters:
             parameter.grad = None
 
     def export(self) -> Weights:
-        return pack(self._part, self.optimizer.state_dict())
+        return pack(self._part, self._optimizer.state_dict())
 
     def restore(self, arrays: Weights) -> None:
-        self._part.call(self.optimizer.load_state_dict, unpack(arrays, self._parameters[0].device))
+        self._part.call(self._optimizer.load_state_dict, unpack(arrays, self._parameters[0].device))
 
 
 def try_optimizer(part: Part, architecture: Architecture, rate: float) -> None:

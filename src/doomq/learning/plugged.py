@@ -1,16 +1,22 @@
-"""A loss, a transform or an `after_update`, with what it gives checked."""
+"""The losses, transforms and `after_update`s that a recipe names, with what they give checked."""
 
 import copy
+import logging
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from doomq.experience import Weights
+from doomq.experience import Weights, within
+from doomq.learning.config import LearnerConfig
 from doomq.learning.minibatch import CHANGEABLE, Minibatch, Sample
 from doomq.learning.state import pack, unpack
 from doomq.network.architecture import Architecture
+from doomq.network.model import Network
+from doomq.network.plugged import Plugged
 from doomq.parts.part import Part
+
+log = logging.getLogger("doomq")
 
 
 class LearningPart(nn.Module):
@@ -77,3 +83,56 @@ class LearningPart(nn.Module):
         if not loss.isfinite().all():
             raise self.part.problem("gave a loss that is NaN or infinite")
         return loss if loss.dim() == 2 else loss.sum()
+
+
+class LearningParts(nn.Module):
+    def __init__(self, config: LearnerConfig, architecture: Architecture) -> None:
+        super().__init__()
+        self._config, self._checked = config, False
+        self._all = [LearningPart(p, architecture) for p in (*config.losses, *config.transforms, *config.after_update)]
+        for number, own in enumerate(self._all):
+            self.add_module(str(number), own)
+        self.losses, self.transforms = ([own for own in self._all if own.part.role == r] for r in ("loss", "transform"))
+
+    def hooks(self, network: Network) -> list[tuple[Part, Any]]:
+        """What is to be called after each update, the network's own parts first."""
+        made = [(own.part, own.module) for own in network.children() if isinstance(own, Plugged)]
+        made += [(own.part, own.made) for own in self._all]
+        return [
+            (part, getattr(own, "after_update", own))
+            for part, own in made
+            if hasattr(own, "after_update") or part.role == "after_update"
+        ]
+
+    def check_what_learns(self, losses: list[Tensor], network: Network, trained: list[nn.Parameter]) -> None:
+        """Once, from the losses of an update."""
+        if self._checked:
+            return
+        self._checked, head = True, network.head or network.advantage
+        assert head
+        if not (self._config.temporal_difference or _reaches(losses[: len(self.losses)], [*head.parameters()])):
+            log.warning(
+                "temporal_difference is false and no loss depends on batch.values or batch.outputs, "
+                "so the reward will not change what the agent does"
+            )
+        for own in self._all:
+            if _reaches(losses, [*{*own.parameters()} - {*trained}]):
+                raise own.part.problem("made weights after its constructor, where the optimizer cannot know of them")
+
+    def export(self) -> Weights:
+        return {prefix + name: array for prefix, own in self._by_prefix() for name, array in own.export().items()}
+
+    def restore(self, arrays: Weights, device: torch.device) -> None:
+        for prefix, own in self._by_prefix():
+            own.restore(within(arrays, prefix), device)
+
+    def _by_prefix(self) -> list[tuple[str, LearningPart]]:
+        return [(f"{number}.{own.part.role}.", own) for number, own in enumerate(self._all)]
+
+
+def _reaches(losses: list[Tensor], parameters: list[nn.Parameter]) -> bool:
+    total, parameters = torch.stack([loss.sum() for loss in losses]).sum(), [p for p in parameters if p.requires_grad]
+    if not (parameters and total.requires_grad):
+        return False
+    gradients = torch.autograd.grad(total, parameters, allow_unused=True, retain_graph=True)
+    return any(gradient is not None for gradient in gradients)

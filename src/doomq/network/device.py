@@ -4,6 +4,7 @@ import contextlib
 import random
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -100,14 +101,18 @@ def repeatable(threads: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _process_settings() -> Iterator[None]:
-    products, cpu = torch.backends.mkldnn.matmul, torch.cpu.get_capabilities()  # type: ignore[attr-defined]
-    before = torch.get_default_dtype(), torch.backends.cudnn.deterministic, products.fp32_precision
-    # MKL leaves AMD's AVX-512 idle. "bf16" hands products to oneDNN, which without AMX still makes them in fp32.
-    products.fp32_precision = "bf16" if cpu.get("avx512_bf16") and not cpu.get("amx_tile") else "ieee"
-    torch.backends.cudnn.deterministic = True
-    torch.set_default_dtype(torch.float32)
-    try:
+    backends: Any = torch.backends
+    mkldnn, cuda, cudnn, cpu = backends.mkldnn, backends.cuda, backends.cudnn, torch.cpu.get_capabilities()
+    with contextlib.ExitStack() as restoring:
+        for owner, name, value in [
+            # MKL leaves AMD's AVX-512 idle. "bf16" hands products to oneDNN, which without AMX makes them in fp32.
+            (mkldnn.matmul, "fp32_precision", "bf16" if cpu.get("avx512_bf16") and not cpu.get("amx_tile") else "ieee"),
+            *((own, "fp32_precision", "ieee") for own in (mkldnn.conv, mkldnn.rnn, cuda.matmul, cudnn.conv, cudnn.rnn)),
+            (cudnn, "deterministic", True),
+            (cudnn, "benchmark", False),  # it picks each convolution's method by a timing
+        ]:
+            restoring.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        restoring.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
         yield
-    finally:
-        torch.set_default_dtype(before[0])
-        torch.backends.cudnn.deterministic, products.fp32_precision = before[1:]

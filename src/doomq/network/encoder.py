@@ -1,14 +1,10 @@
 """Convolutions over frames that are stored as bytes, channels last, with patches folded into channels."""
 
-from functools import partial
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from doomq.network.architecture import Architecture, Convolution
-from doomq.network.tape import outside_torch
 from doomq.network.whitening import Whitening
 
 
@@ -123,9 +119,4 @@ def as_frames(pictures: Tensor, architecture: Architecture) -> Tensor:
 
 def as_float(frames: Tensor) -> Tensor:
     kind = torch.bfloat16 if torch.is_autocast_enabled(frames.device.type) else torch.float32  # both are exact
-    floats = torch.empty(frames.shape, dtype=kind, device=frames.device)
-    if not frames.is_cpu or kind == torch.bfloat16 or frames.is_floating_point():
-        return floats.copy_(frames)
-    # On some CPUs NumPy's conversion is several times faster than torch's.
-    outside_torch(partial(np.copyto, floats.numpy(), frames.numpy()))
-    return floats
+    return frames.to(kind, memory_format=torch.contiguous_format)

@@ -1,15 +1,18 @@
 """A function that is recorded once and then replayed: setting off its hundreds of small operations outweighs them."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from doomq.network.device import products_in_tf32, send, staged
-from doomq.network.tape import Diverged, Tape
 
+if TYPE_CHECKING:
+    from doomq.network.tape import Tape
+
+TAPE_CEILING = "2.14"  # the first version of torch on which tests/test_tape.py has not passed
 Result = TypeVar("Result")
 Arrays = Mapping[str, np.ndarray | Tensor]
 
@@ -30,7 +33,7 @@ class Graph(Generic[Result]):
         recorded: bool = True,
     ) -> None:
         self._function, self._device, self._tf32, self._urgent = function, device, tf32, urgent
-        self._recorded = recorded
+        self._recorded = recorded and (device.type == "cuda" or torch.__version__ < f"{TAPE_CEILING}.dev0")
         self._generator = torch.Generator(device)
         self._inputs: dict[str, Tensor] = {}
         self._recording: torch.cuda.CUDAGraph | Tape | None = None
@@ -46,14 +49,14 @@ class Graph(Generic[Result]):
             if recorded.numel():
                 recorded.copy_(staged(arrays[name], self._device), non_blocking=True)
         self._generator.manual_seed(seed)
-        try:
-            self._recording.replay()
-        except Diverged:
+        if self._recording.replay() is False:
             self._recording = None
             return self(arrays, seed)
         return self._result
 
-    def _record_on_cpu(self) -> Tape:
+    def _record_on_cpu(self) -> "Tape":
+        from doomq.network.tape import Tape
+
         with (tape := Tape()):
             self._result = self._function(self._inputs, self._generator)
         return tape

@@ -1,6 +1,7 @@
 """Tensor operations, recorded once and replayed on the same memory: for a CPU what a CUDA graph is for a GPU.
 
 A replay skips autograd, every view and nearly every allocation, which in a small network are much of the work.
+It needs private names of torch's, so `Graph` imports it only under the versions that it has been tested on.
 """
 
 from collections.abc import Callable
@@ -9,15 +10,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 Step = Callable[[], Any]
 _aten = torch.ops.aten
-
-
-class Diverged(Exception):
-    """A number that was read back while recording is now another, so the code may have gone another way."""
+_DIVERGED = object()
 
 
 class Tape(TorchDispatchMode):
@@ -27,10 +25,10 @@ class Tape(TorchDispatchMode):
         super().__init__()
         self.steps: list[Step] = []
 
-    def replay(self) -> None:
+    def replay(self) -> bool:
+        """False if a number that was read back while recording is now another: the code may go another way."""
         with torch.inference_mode():
-            for step in self.steps:
-                step()
+            return all(step() is not _DIVERGED for step in self.steps)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -44,13 +42,6 @@ class Tape(TorchDispatchMode):
             own = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, tree_leaves(result)))
             self.steps.append(_step(operation, *own))
         return result
-
-
-def outside_torch(step: Step) -> None:
-    """Take a step that works on tensors' memory by other means, which a tape would otherwise miss."""
-    step()
-    if isinstance(tape := _get_current_dispatch_mode(), Tape):
-        tape.steps.append(step)
 
 
 def _step(operation: Any, args: tuple, kwargs: dict[str, Any], outputs: list[Any]) -> Step:
@@ -80,9 +71,8 @@ def _writing_into(operation: Any, outputs: list[Any]) -> Callable[..., Any] | No
     return None
 
 
-def _expect(step: Step, number: Any) -> None:
-    if step() != number:
-        raise Diverged
+def _expect(step: Step, number: Any) -> Any:
+    return _DIVERGED if step() != number else None
 
 
 def _copy_results(step: Step, outputs: list[Any]) -> None:

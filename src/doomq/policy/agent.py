@@ -7,7 +7,7 @@ import numpy as np
 from doomq.env.observations import Game, GameState, Observer, View
 from doomq.errors import InputError
 from doomq.network.stochastic import StochasticMode
-from doomq.policy.exploration import epsilon_greedy, greedy
+from doomq.policy.exploration import epsilon_greedy
 from doomq.policy.fast import Policy, policy_input
 from doomq.spec import Action
 
@@ -55,15 +55,12 @@ class Agent:
         return self._view.spec.press(self._last_action)
 
     def module(self) -> "torch.nn.Module":
-        """A copy of the network in stock torch layers: `values, memory = module(pictures, inputs, memory)`."""
+        """A copy of the network, in torch: `values, memory = module(pictures, inputs, memory)`."""
         return self._policy.module()
 
     def _choose(self, observer: Observer) -> Action:
         seen = policy_input(self._policy.architecture, [observer], self._memory)
         values, self._memory = self._policy(seen, StochasticMode([self._rng], self.dropout))
         self.action_values = values[0]
-        if self.epsilon or self.dropout:  # dropout's draws follow epsilon's, even those of an epsilon of 0
-            chosen = epsilon_greedy(values, self._view.spec, self.epsilon, self._rng)
-        else:
-            chosen = greedy(values, self._view.spec)
+        chosen = epsilon_greedy(values, self._view.spec, self.epsilon, self._rng)
         return tuple(chosen[0].tolist())

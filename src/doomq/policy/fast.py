@@ -12,6 +12,8 @@ import numpy as np
 from doomq.env.observations import Observer
 from doomq.experience import PolicyInput, Weights, members, within
 from doomq.network.architecture import Architecture
+from doomq.network.compiled.library import run
+from doomq.network.compiled.passes import Passes, can_be_compiled
 from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.policy.fast_encoder import FastEncoder
 
@@ -31,7 +33,8 @@ class Policy:
 
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
-        self._members = [_Member(architecture)]
+        self._kind: type[_Member | _Compiled] = _Compiled if can_be_compiled(architecture) else _Member
+        self._members = [self._kind(architecture)]
 
     @property
     def memory_size(self) -> int:
@@ -39,7 +42,9 @@ class Policy:
 
     def load(self, weights: Weights) -> Self:
         self._weights, own = weights, members(weights)
-        self._members = [*self._members, *(_Member(self.architecture) for _ in own[len(self._members) :])][: len(own)]
+        self._members = [*self._members, *(self._kind(self.architecture) for _ in own[len(self._members) :])][
+            : len(own)
+        ]
         for member, part in zip(self._members, own, strict=True):
             member.load(part)
         return self
@@ -56,6 +61,31 @@ class Policy:
         shares = zip(self._members, np.hsplit(seen.memory, len(self._members)), strict=True)
         values, memories = zip(*(member(seen._replace(memory=own), mode) for member, own in shares), strict=True)
         return np.mean(values, 0), np.hstack(memories)
+
+
+class _Compiled:
+    def __init__(self, architecture: Architecture) -> None:
+        self._architecture, self._weights = architecture, Weights()
+        self._passes: dict[int, Passes] = {}  # by their count of rows
+        self._prepared: set[int] = set()
+
+    def load(self, weights: Weights) -> None:
+        for name, array in weights.items():
+            shape = self._architecture.shapes.get(name, array.shape if name != "support" else self._architecture.atoms)
+            self._weights.setdefault(name, np.empty(shape, np.float32))[...] = array
+        self._prepared.clear()
+
+    def __call__(self, seen: PolicyInput, _: StochasticMode) -> tuple[np.ndarray, np.ndarray]:
+        count = len(seen.frames)
+        if count not in self._passes:
+            self._passes[count] = Passes(self._architecture, self._weights, 1, count)
+        passes = self._passes[count]
+        if count not in self._prepared:
+            run(passes.prepare)
+            self._prepared.add(count)
+        passes.see(seen.frames, seen.inputs, seen.memory)
+        run(passes.forward)
+        return passes.values.copy(), passes.state.copy()
 
 
 class _Member:
