@@ -39,6 +39,9 @@ Steps = Annotated[int | None, typer.Option(help="The run's total steps; schedule
 Unaided = Annotated[
     bool, typer.Option("--unaided", help="Learn from the scenario's reward and the agent's view alone.")
 ]
+OpenPort = Annotated[
+    bool, typer.Option("--open-port", help="Go on even where the game cannot be kept from other machines.")
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -200,6 +203,59 @@ def compare(
     ]
     lines.append(f"difference {result['difference']:+.4g}, with a 95% interval from {low:+.4g} to {high:+.4g}")
     _show(as_json, result, "\n".join([*lines, result["verdict"], result["caveat"]]))
+
+
+@app.command()
+def play(
+    scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or the path of a .cfg.")],
+    record: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the episodes there, to teach with.")] = None,
+    against: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="An opponent; repeat for more.")] = None,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
+    seed: Annotated[int, typer.Option(help="The first episode's seed; the others count up.")] = 0,
+    overrides: Overrides = None,
+    trust_code: TrustCode = False,
+    open_port: OpenPort = False,
+    as_json: Json = False,
+) -> None:
+    """Play a scenario yourself, in a window."""
+    from doomq.arena.person import play
+
+    result = play(
+        scenario, _settings(overrides), episodes=episodes, seed=seed, record=record, against=against or [],
+        trust_code=trust_code, open_port=open_port,
+    )  # fmt: skip
+    measure, count = result["measure"].replace("_", " "), len(result["seeds"])
+    lines = [f"{name}: {measure} {sum(own) / count:.5g}" for name, own in result["scores"].items() if own]
+    lines += [f"Each is the mean of the same {count} episodes."] * (count > 1)
+    lines += [f"You left at tic {result['left_at']}, so the others stopped there too."] * bool(result["left_at"])
+    _show(as_json, result, "\n".join(lines) or "You left before the game began.")
+
+
+@app.command()
+def match(
+    agents: Annotated[list[str], typer.Argument(metavar="AGENT AGENT...", help="Runs' folders, or shipped agents.")],
+    scenario: Annotated[str, typer.Option(help="A scenario whose maps have deathmatch starts.")] = "cig",
+    matches: Annotated[
+        int | None, typer.Option(help="In a round robin, for each pair; by default ten or more for each agent.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The first match's seed; the others count up.")] = 0,
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="The tournament's folder; by default under tournaments/.")] = None,
+    trust_code: TrustCode = False,
+    open_port: OpenPort = False,
+    as_json: Json = False,
+) -> None:
+    """Play agents against each other, and rank them. Run it again to finish or grow the tournament."""
+    from doomq.arena.tournament import hold_tournament
+
+    result = hold_tournament(
+        agents, scenario, _settings(overrides), matches=matches, seed=seed, out=out,
+        trust_code=trust_code, open_port=open_port,
+    )  # fmt: skip
+    row = "{agent}: rating {rating:.2f} (95% interval {interval[0]:.2f} to {interval[1]:.2f}), "
+    row += "wins {wins} of {matches}, frags {frags}, forfeits {forfeits}"
+    lines = [f"{place}. {row.format(**own)}" for place, own in enumerate(result["ranking"], 1)]
+    _show(as_json, result, "\n".join([*lines, *result["verdict"], f"wrote {result['page']}"]))
 
 
 @app.command()

@@ -1,8 +1,10 @@
 """An episode in a window, at the game's speed."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +20,24 @@ def check_display() -> None:
         raise InputError(NO_DISPLAY)
 
 
-def show(frames: Iterator[tuple[int, np.ndarray]]) -> None:
-    """Each frame comes with the step that it belongs to."""
+def start(refusal: str) -> Any:
+    """pygame, with its display ready."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     import pygame
 
-    pygame.display.init()
-    if pygame.display.get_driver() in ("offscreen", "dummy"):
-        raise RunError(NO_DISPLAY)
+    with contextlib.suppress(pygame.error):
+        pygame.display.init()
+        if pygame.display.get_driver() not in ("offscreen", "dummy"):
+            return pygame
+    raise InputError(refusal)
+
+
+def show(frames: Iterator[tuple[int, np.ndarray]]) -> None:
+    """Each frame comes with the step that it belongs to."""
+    try:
+        pygame = start(NO_DISPLAY)
+    except InputError as error:  # which a worker does not pass on
+        raise RunError(str(error)) from None
     clock, window, paused_at = pygame.time.Clock(), None, None
     for step, frame in frames:
         while True:

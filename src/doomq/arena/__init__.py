@@ -1,0 +1,1 @@
+"""People and opponents: a person at the keyboard, agents against each other, and tournaments."""
