@@ -14,6 +14,7 @@ from doomq.errors import InputError
 from doomq.files import read_text, user_path
 from doomq.parts.code import Code
 from doomq.parts.excerpt import excerpt, is_library_folder
+from doomq.parts.live import with_live_values
 from doomq.parts.part import FOLDER, OUR_LOSSES, OURS
 
 LISTS = ("reward", "losses", "transforms", "after_update")
@@ -33,7 +34,7 @@ def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
-    """It runs none of the code."""
+    """It runs only such code as this process has imported already."""
     copier, captured = _Copier(), dict(settings)
     for key in (key for key in SETTINGS if key in settings):
         given = settings[key]
@@ -51,13 +52,15 @@ def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
         if len(references) > len({name.rpartition(":")[2] for name in references}):
             raise InputError(f"{key}: give parts of one kind different names")
         captured[key] = references if key in LISTS else "".join(references)
-    return captured, Code(copier.files, copier.origins)
+    return captured, with_live_values(Code(copier.files, copier.origins), copier.objects, copier.files_named)
 
 
 class _Copier:
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
         self.origins: dict[str, str] = {}
+        self.files_named: list[str] = []
+        self.objects: dict[str, Any] = {}  # see `with_live_values`
 
     @functools.cached_property
     def _folders(self) -> list[Path]:
@@ -66,6 +69,11 @@ class _Copier:
         return [folder for folder in folders if not is_library_folder(folder)]
 
     def reference(self, given: Any, key: str) -> str:
+        if (reference := self._reference(given, key)).startswith(FOLDER):
+            self.objects.setdefault(reference, None)
+        return reference
+
+    def _reference(self, given: Any, key: str) -> str:
         if not isinstance(given, str):
             return self._of_object(given, key)
         if key == "losses" and given.strip().lower() in OUR_LOSSES:
@@ -85,7 +93,8 @@ class _Copier:
         words = path.relative_to(root).with_suffix("").parts
         if any("." in word for word in words) or not (file := self._copy(".".join(words), [root, *self._folders])):
             raise InputError(f"{path} cannot be imported under that name; rename it")
-        return f"{FOLDER}{file}:{name}"
+        self.files_named.append(f"{FOLDER}{file}:{name}")
+        return self.files_named[-1]
 
     def _of_object(self, given: Any, key: str) -> str:
         made_by = getattr(given, "func", given)
@@ -95,6 +104,7 @@ class _Copier:
         name += "_partial" * (made_by is not given)
         file = f"{key}_{name}.py"
         self._add(file, excerpt(given, name), file, self._folders)
+        self.objects[f"{FOLDER}{file}:{name}"] = given
         return f"{FOLDER}{file}:{name}"
 
     def _copy(self, module: str, folders: list[Path]) -> str | None:

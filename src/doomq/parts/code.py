@@ -21,6 +21,10 @@ def is_importing() -> bool:
     return getattr(_state, "depth", 0) > 0
 
 
+def module_name(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
 @dataclass(frozen=True)
 class Code:
     files: Mapping[str, str] = field(default_factory=dict)  # source text, by a path such as "ideas/net.py"

@@ -33,6 +33,13 @@ def excerpt(value: Any, name: str) -> str:
     )
 
 
+def assignment(target: str, value: Any) -> str:
+    """Lines that give an attribute, say, this value."""
+    module = _Module(getattr(value, "__module__", None))
+    line = f"{target} = {module.expression(target, value)}"
+    return "\n".join([*module.imports, *module.chunks, line])
+
+
 class _Module:
     def __init__(self, home: str | None) -> None:
         self._homes = {home, "__main__"}
@@ -51,16 +58,16 @@ class _Module:
         elif self._is_own(value) and value.__name__ in (name, "<lambda>"):
             self._define(name, value)
         else:
-            self.chunks.append(f"{name} = {self._expression(name, value)}")
+            self.chunks.append(f"{name} = {self.expression(name, value)}")
 
     def _is_own(self, value: Any) -> bool:
         if not isinstance(value, FunctionType | type):
             return False
         return "<" in value.__qualname__ or (value.__module__ in self._homes and not _is_installed(value.__module__))
 
-    def _expression(self, name: str, value: Any) -> str:
+    def expression(self, name: str, value: Any) -> str:
         def each(values: Any) -> str:
-            return "".join(f"{self._expression(name, inner)}, " for inner in values)
+            return "".join(f"{self.expression(name, inner)}, " for inner in values)
 
         kind, library = type(value), type(value).__module__.partition(".")[0]
         if kind is float and not math.isfinite(value):
@@ -72,12 +79,12 @@ class _Module:
         if isinstance(value, PurePath):
             return f"{self._imported('pathlib', 'Path')}({str(value)!r})"
         if kind is functools.partial:
-            named = self._expression(name, value.keywords)
+            named = self.expression(name, value.keywords)
             return f"{self._imported('functools', 'partial')}({each([value.func, *value.args])}**{named})"
         if library in ("numpy", "torch") and hasattr(value, "tolist") and math.prod(value.shape) <= MAX_ARRAY:
             make = self._imported(library, "array" if library == "numpy" else "tensor")
             dtype = repr(str(value.dtype)) if library == "numpy" else value.dtype
-            return f"{make}({self._expression(name, value.tolist())}, dtype={dtype})"
+            return f"{make}({self.expression(name, value.tolist())}, dtype={dtype})"
         if self._is_own(value):
             own = f"_function_{len(self._bound)}" if value.__name__ == "<lambda>" else value.__name__
             self.bind(own, value)
@@ -168,7 +175,9 @@ def _scope(value: Any, functions: list[FunctionType], node: Any) -> dict[str, An
             with contextlib.suppress(ValueError):  # not yet filled
                 scope[name] = cell.cell_contents
         if arguments := written.get(function.__code__.co_firstlineno):
-            defaults = zip(arguments.defaults, function.__defaults__ or (), strict=False)
+            defaults: list[Any] = list(zip(arguments.defaults, function.__defaults__ or (), strict=False))
+            named = zip(arguments.kw_defaults, arguments.kwonlyargs, strict=True)
+            defaults += [(default, (function.__kwdefaults__ or {}).get(own.arg)) for default, own in named]
             scope |= {default.id: given for default, given in defaults if isinstance(default, ast.Name)}
     return {name: meaning for name, meaning in scope.items() if not name.startswith("__")}
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from doomq.errors import RunError
 from doomq.parts.blame import describe_failure, source_of
-from doomq.parts.code import Code
+from doomq.parts.code import Code, module_name
 
 FOLDER = "code/"
 OUR_LOSSES = {name.lower(): f"doomq.learning.losses:{name}" for name in ("Enemy", "anchored")}  # named without a colon
@@ -58,8 +58,7 @@ class Part:
         """Runs the user's file, once in each process."""
         home = self.reference.rpartition(":")[0]
         if home.startswith(FOLDER):
-            name = home.removeprefix(FOLDER).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-            module = self.call(self.code.module, name)
+            module = self.call(self.code.module, module_name(home.removeprefix(FOLDER)))
         else:
             module = self.call(importlib.import_module, home)
         try:
