@@ -9,7 +9,7 @@ import torch
 from helpers import SMALL, TOY, outcome, planned, quietly, some_batch, toy_recipe, toy_replay, toy_steps, toy_values
 
 import doomq
-from doomq.build import build, giving_way
+from doomq.build import build
 from doomq.experience import PolicyInput
 from doomq.learning.learner import Learner
 from doomq.learning.state import pack, unpack
@@ -124,7 +124,7 @@ def learner_with(**settings):
 @pytest.mark.parametrize("parts", [["core"], ["head"], ["core", "head"]], ids="+".join)
 @pytest.mark.parametrize(("scenario", "recipe"), [("basic", "fast"), ("deathmatch", "fast"), ("basic", "drqn")])
 def test_acting_and_the_module_equal_the_network_that_learns(scenario, recipe, parts):
-    architecture = planned(scenario, recipe, mirror=False, **{part: NETWORK[part] for part in parts}).architecture
+    architecture = planned(scenario, recipe, **{part: NETWORK[part] for part in parts}).architecture
     network, rng = build_network(architecture, 5).eval(), np.random.default_rng(0)
     pictures = rng.integers(256, size=(4, 3, 1, *architecture.spec.picture), dtype=np.uint8)
     frames, inputs = architecture.fold(pictures), rng.random((4, 3, len(architecture.spec.inputs)), np.float32)
@@ -267,8 +267,9 @@ def test_a_users_exploration_gets_each_groups_values_and_its_environments_genera
 
 
 def test_a_named_recipes_values_give_way_to_a_part_and_the_users_own_do_not():
-    assert giving_way({"core": "a.py:Core", "mirror": True}, ["core"]) == {"mirror": False}
-    assert giving_way({"core": "a.py:Core", "mirror": True}, ["core", "mirror"]) == {}
+    assert planned("take_cover").recipe.mirror and planned("basic", "rainbow").recipe.prioritized
+    assert not any(planned("take_cover", **{name: part}).recipe.mirror for name, part in NETWORK.items())
+    assert not planned("basic", "rainbow", losses="ideas.py:Averaged", temporal_difference=False).recipe.prioritized
     with pytest.raises(doomq.InputError, match="set mirror=false"):
         planned("basic", **NETWORK, mirror=True)
     assert planned("basic", **NETWORK, memory=8, dueling=True).notes == [

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from doomq import game
-from doomq.build import Blueprint, build
+from doomq.build import Blueprint, build, giving_way
 from doomq.env import audio
 from doomq.env.names import checked
 from doomq.env.scenario import Scenario
@@ -59,6 +59,7 @@ def plan_run(
     merged, code = capture(merged)
     chosen = [name for name, layer in origins.items() if layer.chosen]
     # A named recipe's value gives way where it would defeat the user's.
+    merged |= giving_way(merged, chosen)
     unpaired = merged.get("encoder") or merged.get("navigator") or str(merged.get("last_action")).lower() == "index"
     if unpaired and "mirror" not in chosen:
         merged["mirror"] = False
