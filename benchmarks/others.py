@@ -1,4 +1,4 @@
-"""Other people's scenarios, which come in their wheels and are not ours to ship. Writes a cfg for each into a folder."""
+"""Other people's scenarios, which come in their wheels and are not ours to ship. Writes a cfg for each."""
 
 import argparse
 import subprocess
@@ -14,7 +14,7 @@ LEVDOOM = {"defend_the_center": LIVING, "health_gathering": LIVING, "dodge_proje
 
 
 def fetch(folder):
-    """`battle.cfg`, `hasard/SCENARIO.cfg` at level 1, and `levdoom/SCENARIO/MAP.cfg`. Each keeps one cfg for many wads."""
+    """`battle.cfg`, `hasard/SCENARIO.cfg` at level 1, and `levdoom/SCENARIO/MAP.cfg`."""
     if (folder / "battle.cfg").exists():
         return folder
     with tempfile.TemporaryDirectory() as scratch:

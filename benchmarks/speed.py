@@ -17,8 +17,8 @@ from doomq import machine
 from doomq.env.env import Env
 from doomq.env.scenario import load_scenario
 from doomq.store.folder import RunFolder
+from doomq.training.launch import launched
 from doomq.training.plan import plan_run
-from doomq.training.rig import rig_up
 
 SCENARIO = "defend_the_center"
 SECONDS = 12
@@ -37,16 +37,16 @@ def start_up():
 
 
 def training(blueprint, cores, device="cpu", duration=SECONDS, updates_first=10):
-    with machine.pinned(cores), rig_up(blueprint, 0, device) as (trainer, _, _):
-        while not trainer.tally.steps or trainer.learner.updates < updates_first:
+    with machine.pinned(cores), launched(blueprint, 0, device) as (trainer, _):
+        while not trainer.stats.steps or trainer.learner.updates < updates_first:
             trainer.play_round()
         trainer.read_losses()
         trainer.time_spent.clear()
-        steps, seconds = trainer.tally.steps, trainer.tally.seconds
-        while trainer.tally.seconds < seconds + duration:
+        steps, seconds = trainer.stats.steps, trainer.stats.seconds
+        while trainer.stats.seconds < seconds + duration:
             trainer.play_round()
         trainer.read_losses()
-        steps, seconds = trainer.tally.steps - steps, trainer.tally.seconds - seconds
+        steps, seconds = trainer.stats.steps - steps, trainer.stats.seconds - seconds
         return {"steps/s": steps / seconds, **{part: spent / seconds for part, spent in trainer.time_spent.items()}}
 
 

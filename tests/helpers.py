@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import tomli_w
 import torch
+from doomq.advice import effects_of
 
 import doomq
-from doomq.advice import effects_of
 from doomq.build import build
 from doomq.env.scenario import load_scenario
 from doomq.experience import Steps

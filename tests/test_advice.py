@@ -1,9 +1,9 @@
 """What training learns from labels and positions: advice on aiming and steering, and our own game variables."""
 
 import pytest
+from doomq.advice import aiming, steering
 from helpers import SMALL, advised, planned, quietly
 
-from doomq.advice import aiming, steering
 from doomq.env.derived import Derived
 from doomq.recipe import schedule
 from doomq.spec import EITHER

@@ -17,8 +17,8 @@ from doomq.policy.batched import BatchedPolicy
 from doomq.policy.fast import Policy
 from doomq.replay.frames import DeviceFrames
 from doomq.store.folder import RunFolder
+from doomq.training.loop import Trainer
 from doomq.training.plan import CorePlan
-from doomq.training.trainer import Trainer
 from doomq.workers.pool import Worker
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -95,9 +95,9 @@ def test_frames_on_a_device_are_indexed_as_an_array_is(device):
 
 @on_each_device
 def test_where_the_frames_are_kept_does_not_change_a_run(device, monkeypatch):
-    monkeypatch.setattr("doomq.training.trainer.frames_on", lambda device, shape: DeviceFrames(shape, device))
+    monkeypatch.setattr("doomq.training.loop.frames_on", lambda device, shape: DeviceFrames(shape, device))
     on_device = outcome(train_small("on device", device))
-    monkeypatch.setattr("doomq.training.trainer.frames_on", lambda device, shape: None)
+    monkeypatch.setattr("doomq.training.loop.frames_on", lambda device, shape: None)
     assert outcome(train_small("in memory", device)) == on_device
 
 
@@ -145,7 +145,9 @@ def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
 def acting_on_the_device(monkeypatch):
     """With two workers, on any machine."""
     monkeypatch.setattr("doomq.training.sampler.acts_on_device", lambda network: True)
-    monkeypatch.setattr("doomq.training.rig.share_cores", lambda blueprint, cores, on_gpu: CorePlan(cores[:1], [1, 1]))
+    monkeypatch.setattr(
+        "doomq.training.launch.share_cores", lambda blueprint, cores, on_gpu: CorePlan(cores[:1], [1, 1])
+    )
     monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
 
 
@@ -170,7 +172,7 @@ def test_a_run_that_acts_on_the_device_survives_and_resumes_to_the_same_end(
     kill_workers_when_told(monkeypatch, lambda count: count == 167)
     play_round = Trainer.play_round
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr(Trainer, "play_round", lambda self: play_round(self) if self.tally.steps < 300 else 1 / 0)
+        crash.setattr(Trainer, "play_round", lambda self: play_round(self) if self.stats.steps < 300 else 1 / 0)
         train_small("broken", device, **settings)
     assert "a worker process died" in caplog.text
     assert outcome(doomq.resume("broken", progress=False, report=False).run) == unbroken

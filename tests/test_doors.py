@@ -51,7 +51,7 @@ def test_on_another_scenario_it_takes_the_layers_that_fit_and_says_which(cfg, ca
 def test_a_warm_start_that_was_killed_before_its_first_checkpoint_starts_warm_again(small_run, monkeypatch):
     options = {"init": small_run, "steps": 96}
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr("doomq.training.trainer.Trainer.play_round", lambda _: 1 / 0)
+        crash.setattr("doomq.training.loop.Trainer.play_round", lambda _: 1 / 0)
         quietly("basic", out="run", **options)
     assert outcome(doomq.resume("run", report=False).run) == outcome(quietly("basic", **options).run)
 

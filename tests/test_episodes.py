@@ -52,7 +52,7 @@ def test_a_run_does_not_depend_on_how_its_environments_are_shared_out(settings, 
     monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
 
     def shared(*shares):
-        monkeypatch.setattr("doomq.training.rig.share_cores", lambda _, cores, on_gpu: CorePlan(cores[:1], shares))
+        monkeypatch.setattr("doomq.training.launch.share_cores", lambda _, cores, on_gpu: CorePlan(cores[:1], shares))
         return outcome(quietly("basic", settings=SMALL | {"players": 3} | settings, steps=300).run)
 
     assert shared(3) == shared(1, 2)

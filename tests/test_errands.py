@@ -3,14 +3,14 @@
 import numpy as np
 import psutil
 import pytest
+from doomq.advice import aiming
 from helpers import SMALL, advised, outcome, planned, quietly
 from wads import PLAYER_START, write_corridor, write_room
 
 import doomq
-from doomq.advice import aiming
-from doomq.env.errands import NEEDS, better_weapon, wants
-from doomq.env.floor import Floor
 from doomq.spec import EITHER, FROM_ENEMIES, FROM_ERRANDS
+from doomq.teacher.errands import NEEDS, better_weapon, wants
+from doomq.teacher.floor import Floor
 
 ROAMING = "MOVE_FORWARD MOVE_BACKWARD MOVE_LEFT MOVE_RIGHT TURN_LEFT_RIGHT_DELTA ATTACK"
 PISTOL = dict.fromkeys(NEEDS, 0) | {"HEALTH": 100, "SELECTED_WEAPON": 2, "WEAPON2": 1, "AMMO2": 50}

@@ -81,13 +81,13 @@ def test_the_checkpoints_of_a_run_that_differs_only_in_length_are_refused(copy, 
 
 
 def test_a_score_stands_until_its_agent_is_replaced(copy, finished, monkeypatch):
-    monkeypatch.setattr("doomq.training.trainer.Trainer.play_round", lambda _: 1 / 0)
+    monkeypatch.setattr("doomq.training.loop.Trainer.play_round", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         doomq.resume(copy.path, steps=2 * STEPS)
     assert outcome(copy.path) == outcome(finished.run)
 
 
-@pytest.mark.parametrize("broken", ["doomq.training.course.film", "doomq.report.page.write_report"])
+@pytest.mark.parametrize("broken", ["doomq.training.run.film", "doomq.report.page.write_report"])
 def test_a_failed_video_or_report_costs_no_score(broken, monkeypatch, caplog):
     monkeypatch.setattr(broken, lambda *_, **__: 1 / 0)
     run = quietly("basic", settings=SMALL, steps=16, report=True)

@@ -8,15 +8,15 @@ from helpers import SMALL, outcome, planned, quietly
 from wads import write_corridor, write_room
 
 import doomq
-from doomq.env.guide import PATIENCE, STRIDE
-from doomq.env.landmarks import landmarks
 from doomq.env.scenario import load_scenario
-from doomq.env.scout import Trail
 from doomq.machine import allowed_cores
-from doomq.search.moves import Moves
-from doomq.search.routes import Planner
 from doomq.store.folder import RunFolder
-from doomq.training.searching import Search
+from doomq.teacher.landmarks import landmarks
+from doomq.teacher.moves import Moves
+from doomq.teacher.planner import Planner
+from doomq.teacher.route import PATIENCE, STRIDE
+from doomq.teacher.scout import Trail
+from doomq.teacher.search import Search
 from doomq.workers import stepping
 from doomq.workers.pool import Pool
 
@@ -25,8 +25,8 @@ SEARCHING = SMALL | {"search": 100, "eval_episodes": 1, "test_episodes": 0}
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr("doomq.search.survey._AFTER_THE_GOAL", 3000)
-    monkeypatch.setattr("doomq.search.survey._AFTER_THE_LAST_NEWS", 0)
+    monkeypatch.setattr("doomq.teacher.search._AFTER_THE_GOAL", 3000)
+    monkeypatch.setattr("doomq.teacher.search._AFTER_THE_LAST_NEWS", 0)
 
 
 def test_a_levels_keys_and_switches_are_read_from_its_wad():

@@ -5,11 +5,10 @@ import sys
 import numpy as np
 import pytest
 import torch
+from doomq.teacher.loss import TeacherLoss
 from helpers import planned
 from test_compiled import noise_in
 
-from doomq.advice import aiming, effects_of
-from doomq.learning.demonstrations import Demonstration
 from doomq.learning.learner import Learner
 from doomq.network.graph import TAPE_CEILING, Graph
 from doomq.network.model import build_network, export

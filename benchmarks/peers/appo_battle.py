@@ -9,6 +9,7 @@ import os
 import statistics
 import tempfile
 import time
+from pathlib import Path
 
 import torch
 import vizdoom
@@ -19,7 +20,7 @@ from sample_factory.model.actor_critic import create_actor_critic
 from sample_factory.train import make_runner
 from sf_examples.vizdoom.train_vizdoom import parse_vizdoom_cfg, register_vizdoom_components
 
-# Those that its documentation gives for Battle.
+# Those of the Battle2 model that its makers published, beside its Doom defaults.
 SETTINGS = {
     "env": "doom_battle",
     "env_frameskip": 4,
@@ -77,8 +78,7 @@ if __name__ == "__main__":
         runner.register_observer(deadline := Deadline(options.seconds))
         runner.init()
         runner.run()
-        folder = f"{scratch}/{cfg.experiment}/checkpoint_p0"
-        weights = f"{folder}/{max(name for name in os.listdir(folder) if name.startswith('checkpoint'))}"
+        weights = max(Path(scratch, cfg.experiment).glob("checkpoint_p0/checkpoint*"))
         steps = torch.load(weights, "cpu", weights_only=False)["env_steps"] // cfg.env_frameskip
         print(json.dumps({"steps": steps, "seconds": deadline.ended - deadline.started}), flush=True)
         with torch.multiprocessing.get_context("spawn").Pool(cfg.num_workers) as pool:

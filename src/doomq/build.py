@@ -3,27 +3,36 @@
 import contextlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from doomq.env import derived, rewards
 from doomq.env.actions import action_groups
 from doomq.env.config import EnvConfig
+from doomq.env.hints import Hints
 from doomq.env.names import POSITIONAL, checked
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
 from doomq.errors import InputError
 from doomq.experience import Weights, record_type
 from doomq.game import build_env
+from doomq.interfaces import Teacher
 from doomq.learning.config import LearnerConfig
 from doomq.network.architecture import Architecture, Convolution
 from doomq.parts.code import NO_CODE, Code
 from doomq.parts.part import OUR_LOSSES, OURS, Part, PartError
 from doomq.policy.exploration import try_exploration
 from doomq.recipe.settings import Recipe
+from doomq.recordings.files import Recording
 from doomq.replay.ring import ReplayConfig
-from doomq.spec import ENEMY, FROM_ENEMIES, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Spec
+from doomq.spec import ENEMY, Spec
+from doomq.teacher.given import FunctionTeacher
+from doomq.teacher.rules import Rules
 from doomq.workers.messages import CollectorConfig
+
+AIDS = ("teacher", "search", "hints", "shaping", "labels", "curriculum", "demonstrations")
+_FAR = 1000  # steps
 
 
 class WarmStart(NamedTuple):
@@ -38,7 +47,7 @@ class Blueprint:
     """A recipe that has met a scenario."""
 
     recipe: Recipe
-    env: EnvConfig
+    envs: tuple[EnvConfig, ...]  # one for each scenario
     architecture: Architecture
     collector: CollectorConfig
     replay: ReplayConfig
@@ -47,18 +56,39 @@ class Blueprint:
     start: WarmStart | None = None
     notes: Sequence[str] = ()  # on what was asked for and will have no effect
     tuned: str | None = None  # the recipe's section that applies, if any; a stored run does not say
+    chosen: Collection[str] = ()  # the settings that the user gave; a stored run does not say
+    recordings: Sequence[Recording] = field(default=(), compare=False)
+    teacher_files: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # for the run to keep a copy of, by their names there
 
     @property
-    def aims(self) -> bool:
-        """Whether the labels teach it to."""
-        return bool(self.recipe.aim_loss and self.architecture.spec.firing.any())
+    def aids(self) -> list[str]:
+        """Those that the run may use. A teacher has yet to pass its trial, and a search to be needed."""
+        recipe, searches = self.recipe, any(self.recipe.search and env.searchable_maps for env in self.envs)
+        shaping = [*recipe.shaping.values(), *recipe.shaping_rise.values(), *recipe.shaping_fall.values()]
+        shaping += [recipe.death_reward, recipe.scenario_reward != 1, recipe.reward_ceiling != "none", *recipe.reward]  # type: ignore[list-item]
+        planned = {
+            "teacher": any(env.teacher for env in self.envs) or (searches and recipe.teacher in ("auto", "route")),
+            "search": searches,
+            "hints": self.env.hints,
+            "shaping": any(shaping),
+            "labels": self.env.view.labels or self.env.spots,
+            "curriculum": recipe.curriculum,
+            "demonstrations": recipe.demonstrations,
+        }
+        return [aid for aid in AIDS if planned[aid]]
+
+    @property
+    def env(self) -> EnvConfig:
+        return self.envs[0]
 
     @property
     def scenario(self) -> Scenario:
         return self.env.scenario
 
 
-def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint:
+def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE, others: Sequence[Scenario] = ()) -> Blueprint:
     """It runs the code of any parts that the recipe names."""
     losses = tuple(Part("loss", OUR_LOSSES.get(reference, reference), code) for reference in recipe.losses)
     transforms = tuple(Part("transform", reference, code) for reference in recipe.transforms)
@@ -69,24 +99,26 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
         for term in terms:
             term.make_for_workers()
     labels += [*ENEMY, *derived.POSITION, derived.PICKUPS] * recipe.navigator
-    advice = [*FROM_ENEMIES, *FROM_ERRANDS * recipe.errands] * bool(recipe.aim_loss)
-    declared = [name for name in scenario.variables if not name.startswith(POSITIONAL)]
+    scenarios = [scenario, *others]
+    declared = [name for own in scenarios for name in own.variables if not name.startswith(POSITIONAL)]
     variables = declared if recipe.variables == "declared" else recipe.variables
     view = build_view(recipe, [*(recipe.buttons or scenario.buttons), *recipe.extra_buttons], variables)
-    lasting = checked("game variable", labels, (*FROM_LABELS, *derived.NAMES))
-    only_advice = tuple(name for name in advice if name not in lasting)
-    view = replace(view, labels=(*lasting, *only_advice))
+    view = replace(view, labels=checked("game variable", labels, (*ENEMY, *derived.NAMES)))
     weighed = [*recipe.shaping, *recipe.shaping_rise, *recipe.shaping_fall, *recipe.hints]
     shaped = checked("game variable", weighed, derived.NAMES)
-    env = build_env(recipe, scenario, view, terms=[*reward_terms(recipe), *terms], shaped=shaped)
-    env = replace(env, advice_labels=only_advice)
-    if recipe.search and recipe.route_loss and env.searchable_maps:
-        env = replace(env, view=(view := replace(view, labels=(*view.labels, *FROM_ROUTE))))
+    paying = [*reward_terms(recipe), *(rewards.Plugged(term.name, term) for term in terms)]
+    envs = tuple(
+        build_env(recipe, own, view, terms=paying, shaped=shaped, teacher=_teacher(recipe, view.spec, own, code))
+        for own in scenarios
+    )
+    searches = any(recipe.search and env.searchable_maps for env in envs)
+    may_be_taught = bool(recipe.demonstrations or recipe.teaching_agent or any(env.teacher for env in envs))
+    may_be_taught |= searches and recipe.teacher != "none"
     architecture = build_architecture(recipe, view.spec, code)
-    record = record_type(view.spec, architecture.state_size * recipe.stored_state)
+    record = record_type(view.spec, architecture.state_size * recipe.stored_state, may_be_taught)
     replay = recipe.fill(ReplayConfig, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
         state_size=architecture.state_size, capacity=recipe.replay,
-        longest_episode=math.ceil(env.time_limit / recipe.frame_skip),
+        longest_episode=math.ceil(max(env.time_limit for env in envs) / recipe.frame_skip),
     )  # fmt: skip
     exploration, optimizer = (_ours_or_a_part(recipe, setting, code) for setting in ("exploration", "optimizer"))
     collector = recipe.fill(CollectorConfig, record=record, exploration=exploration)
@@ -98,7 +130,17 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE) -> Blueprint
             from doomq.learning.optimizer import try_optimizer  # and with it torch
 
             try_optimizer(optimizer, architecture, recipe.learning_rate)
-    return Blueprint(recipe, env, architecture, collector, replay, learner, code)
+    return Blueprint(recipe, envs, architecture, collector, replay, learner, code)
+
+
+def _teacher(recipe: Recipe, spec: Spec, scenario: Scenario, code: Code) -> Teacher | None:
+    """Another agent is added once its file has been read, and a route or recordings once the run has begun."""
+    if ":" in recipe.teacher:
+        with _as_bad_input():
+            (part := Part("teacher", recipe.teacher, code)).make_for_workers()
+        return FunctionTeacher(part)
+    aims = recipe.teacher == "auto" and spec.firing.any() and not scenario.turns_on("viz_nocheat")
+    return Rules(aims=True, runs_errands=recipe.errands) if aims else None
 
 
 def giving_way(settings: Mapping[str, Any], chosen: Collection[str]) -> dict[str, Any]:
@@ -154,11 +196,12 @@ def _ours_or_a_part(recipe: Recipe, setting: str, code: Code) -> str | Part:
 
 def reward_terms(recipe: Recipe) -> list[rewards.Term]:
     """The settings of the training reward are spellings of this one list."""
-    hints = [rewards.Change(name, *weights) for name, weights in recipe.hints.items()]
+    horizon = min(1 / (1 - recipe.discount), _FAR) if recipe.discount < 1 else _FAR
+    hints = [Hints(recipe.hints, horizon, abs(recipe.scenario_reward))] * bool(recipe.hints and recipe.scenario_reward)
     return [
         rewards.Scenario(recipe.scenario_reward),
+        *hints,
         *([rewards.Death(recipe.death_reward)] if recipe.death_reward else []),
-        *([rewards.Hints(hints, abs(recipe.scenario_reward))] if hints else []),
         *(rewards.Change(name, weight, -weight) for name, weight in recipe.shaping.items()),
         *(rewards.Change(name, weight, 0) for name, weight in recipe.shaping_rise.items()),
         *(rewards.Change(name, 0, weight) for name, weight in recipe.shaping_fall.items()),

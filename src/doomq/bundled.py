@@ -1,14 +1,12 @@
 """What comes with the installation, found without importing the engine or torch."""
 
-from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 _PACKAGE = Path(__file__).parent
 # Of scenario. A recipe can have a section for each.
-KINDS = ("gallery", "unarmed", "dodging", "maze", "combat", "arsenal", "match", "level")
+KINDS = ("gallery", "unarmed", "dodging", "maze", "combat", "match", "level")
 _MEASURES = {
     "defend_the_center": "kills",
     "health_gathering_supreme": "mean_health",
@@ -21,15 +19,9 @@ def measure_of(scenario: str, bots: int = 0) -> str:
     return "frags" if bots else _MEASURES.get(scenario, "return")
 
 
-def measure_in(stored: Mapping[str, Any]) -> str:
-    """Of a run's info or an agent's origin. Older ones name only their scenario, and of those `cig` is the match."""
-    name = stored["scenario"]["name"]
-    return stored.get("measure") or measure_of(name, bots=name == "cig")
-
-
 def followed_by(measure: str) -> str:
-    """What shows a run's progress: the return, except in a match, which pays none."""
-    return "frags" if measure == "frags" else "return"
+    """What shows a run's progress: the return, unless the measure is one that no reward need follow."""
+    return "return" if measure in ("kills", "mean_health") else measure
 
 
 @cache

@@ -16,7 +16,7 @@ import numpy as np
 from doomq.spec import Spec
 
 
-def record_type(spec: Spec, state: int) -> np.dtype:
+def record_type(spec: Spec, state: int, taught: bool) -> np.dtype:
     """Everything about a step but its frame, with `state` numbers of memory."""
     return np.dtype(
         [
@@ -29,6 +29,7 @@ def record_type(spec: Spec, state: int) -> np.dtype:
             ("terminal", "?"),
             ("inputs", "<f4", (len(spec.inputs),)),
             ("labels", "<f4", (len(spec.labels),)),
+            ("advice", "?", (sum(spec.sizes) * taught,)),  # the choices that a teacher advised against
             ("state", "<f2", (state,)),  # the memory before this frame was seen
         ]
     )
@@ -61,6 +62,7 @@ class Batch(NamedTuple):
     continues: np.ndarray  # [T, B] step t + 1 is an action of the same episode, inside the sequence
     weights: np.ndarray  # [T, B] in the loss; 0 for padding
     labels: np.ndarray  # [T, B, labels]
+    advice: np.ndarray  # [T, B, choices] a teacher was against these; empty where there can be none
     anchors: np.ndarray  # [2, B] environment and position of each sequence's last trained step
 
 
@@ -78,7 +80,8 @@ def env_states(envs: int, memory: int) -> np.ndarray:
         ("episode", "<i8"),
         ("stage", "<i8"),  # of the curriculum, when the episode began
         ("index", "<i8"),  # steps taken in it
-        ("stake", "<f8"),
+        ("taught", "?"),  # whether a teacher takes part in it
+        ("scale", "<f8"),  # see `rewards.Step`
         ("memory", "<f4", (memory,)),
     ]
     return np.zeros(envs, fields)

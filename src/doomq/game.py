@@ -8,17 +8,20 @@ import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from doomq.bundled import measure_of
 from doomq.env.config import EnvConfig
 from doomq.env.levels import Stage
+from doomq.env.names import KNOWN
 from doomq.env.observations import View
 from doomq.env.scenario import Scenario
-from doomq.errors import InputError
+from doomq.env.score import MEASURES
+from doomq.errors import InputError, unknown
 from doomq.recipe import settings
 from doomq.recipe.loading import validate
 from doomq.recipe.settings import MAX_TICS, Recipe
 
 log = logging.getLogger("doomq")
-GAME_SETTINGS = ("maps", "skill", "bots", "time_limit")
+GAME_SETTINGS = ("maps", "skill", "bots", "time_limit", "measure")
 DEFAULT_TIME_LIMIT = 4200
 USUAL_BOTS = 7  # as in ViZDoom's competitions
 
@@ -46,7 +49,9 @@ def changed(recipe: Recipe, scenario: Scenario, changes: Mapping[str, Any], is_o
     """A trained agent's recipe, for an evaluation. None of its game carries over to a scenario that is not its own."""
     for key in changes.keys() - set(GAME_SETTINGS):
         raise InputError(f"{key} cannot be set for a trained agent; only {', '.join(GAME_SETTINGS)} can")
-    recipe = validate(recipe.model_dump(exclude={"curriculum", *([] if is_own else GAME_SETTINGS)}) | dict(changes))
+    recipe = validate(
+        recipe.model_dump(exclude={"curriculum", *([] if is_own else GAME_SETTINGS[:-1])}) | dict(changes)
+    )
     return recipe if is_own and not {"maps", "bots"} & changes.keys() else settled(recipe, scenario, changes)
 
 
@@ -59,7 +64,8 @@ def build_env(recipe: Recipe, scenario: Scenario, view: View, **reward: Any) -> 
         view=view,
         time_limit=limit,
         horizon=horizon,
-        stages=_stages(recipe, scenario),
+        stages=(stages := _stages(recipe, scenario)),
+        measure=_measure(recipe.measure, scenario, stages[-1].bots),
         **reward,
     )
 
@@ -72,6 +78,14 @@ def surprises(env: EnvConfig) -> Iterator[str]:
         yield f"{scenario.name} plays {', '.join(borrowed)} of {scenario.game_wad.name}, and not a map of its own"
     if not bots and any(map(scenario.is_deathmatch, maps)):
         yield f"{scenario.name} is a deathmatch with no opponents here, so its measure is {env.measure}, and not frags"
+
+
+def _measure(asked: str, scenario: Scenario, bots: int) -> str:
+    if asked == "auto":
+        return measure_of(scenario.name, bots)
+    if asked not in MEASURES and asked.upper() not in KNOWN["game variable"]:
+        raise unknown("measure", asked, [*MEASURES, *KNOWN["game variable"]])
+    return asked if asked in MEASURES else asked.upper()
 
 
 def _bots(scenario: Scenario, maps: Sequence[str], count: int, chosen: bool) -> int:

@@ -44,10 +44,15 @@ def make_env(
     blueprint = plan_run(load_scenario(scenario), recipe, settings or {})
     if blueprint.recipe.curriculum:
         log.warning("curriculum has no effect, because an environment has no run whose steps it could follow")
-    env = replace(blueprint.env, stages=blueprint.env.stages[-1:], view=replace(blueprint.env.view, labels=()))
+    for name in {"teacher", "demonstrations"} & set(blueprint.chosen):
+        if getattr(blueprint.recipe, name) not in ("", "none"):
+            log.warning("%s has no effect, because it advises doomq's own learner", name)
+    env = replace(
+        blueprint.env, teacher=None, stages=blueprint.env.stages[-1:], view=replace(blueprint.env.view, labels=())
+    )
     for note in blueprint.notes:
         log.warning("%s", note)
-    made = DoomEnv(replace(blueprint, env=env), render_mode)
+    made = DoomEnv(replace(blueprint, envs=(env,)), render_mode)
     asked = {"scenario": scenario, "recipe": recipe, "settings": settings, "render_mode": render_mode}
     made.spec = replace(gymnasium.spec(ID), kwargs=asked)  # from which gymnasium.make builds another
     return made
@@ -76,7 +81,7 @@ class DoomEnv(gymnasium.Env):
         self._worker, self._close = pool.collectors[0], weakref.finalize(self, pool.close)
         self._moment: Moment | None = None
         self._screen: np.ndarray | None = None
-        self._stake = 0.0
+        self._scale = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`seed` starts the episode that `doomq eval --seed` does. Those after it are drawn from the training range."""
@@ -87,7 +92,7 @@ class DoomEnv(gymnasium.Env):
         if seed is None:
             seed = int(self.np_random.integers(seeds.TRAINING.start, seeds.TRAINING.stop))
         else:
-            self._stake = 0.0
+            self._scale = 0.0
         self._moment = Moment(seed % 2**32, [])
         return self._advance(self._moment, None)[0], {}
 
@@ -112,14 +117,14 @@ class DoomEnv(gymnasium.Env):
     def _advance(self, moment: Moment, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._close.alive:
             raise InputError("the environment is closed")
-        stepped, rest = None, (self._stake, self.render_mode is not None)
+        stepped, rest = None, (self._scale, self.render_mode is not None)
         if action:
             self._worker.ask(go_on, moment.seed, len(moment.actions), action, *rest)
             stepped = self._worker.answer()
         if not stepped:
             self._worker.ask(advance, moment, action, *rest)
             stepped = self._worker.answer()
-        picture, inputs, reward, terminal, episode, self._stake, self._screen = stepped
+        picture, inputs, reward, terminal, episode, self._scale, self._screen = stepped
         moment.actions.extend([action] if action else [])
         self._moment = None if episode else moment
         observation = {"picture": picture.repeat(self._repeats[0], 1).repeat(self._repeats[1], 2)}

@@ -20,6 +20,8 @@ class Stream(IntEnum):
     SHARED_ACTING = 5
     LOSSES = 6
     SEARCH = 7
+    TRIAL = 8
+    IMITATION = 9
 
 
 def derive(seed: int, stream: Stream, *counters: int) -> int:

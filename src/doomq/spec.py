@@ -14,15 +14,6 @@ Buttons = tuple[float, ...]
 ENEMY = tuple(f"ENEMY{eighth}" for eighth in range(1, 9))
 """Labels: 1 if an enemy is in that eighth of the screen, from the left."""
 
-ROUTE_BEARING, SHOULD_USE = FROM_ROUTE = "ROUTE_BEARING", "SHOULD_USE"
-ENEMY_BEARING, SHOULD_FIRE, SHOULD_ADVANCE = FROM_ENEMIES = "ENEMY_BEARING", "SHOULD_FIRE", "SHOULD_ADVANCE"
-ERRAND_BEARING, BETTER_WEAPON = FROM_ERRANDS = "ERRAND_BEARING", "BETTER_WEAPON"
-EITHER = 360
-"""Labels for demonstrations: degrees to the left, 1 and 0 for a button, a slot, or else this number for no advice."""
-
-FROM_LABELS = (*ENEMY, *FROM_ENEMIES)
-"""Those that need the engine's labels."""
-
 _SIDES = {"TURN_LEFT": "TURN_RIGHT", "MOVE_LEFT": "MOVE_RIGHT"}
 
 

@@ -21,7 +21,7 @@ def replay(
     view = replace(
         config.view, resolution=resolution, grey=False, hud=True, weapon=True, flashes=True, buffers=[], labels=()
     )
-    engine = Engine(partial(replace(config, view=view, shaped=(), routes={}).new_game, seed), config.engine_deadline)
+    engine = Engine(partial(replace(config, view=view).new_game, seed), config.engine_deadline)
     engine.start()
     game = engine.game
     try:

@@ -92,6 +92,17 @@ class Engine:
         return [process for process, arguments in _children() if self._settings_file in filter(None, arguments)]
 
 
+def keep_lists(game: vizdoom.DoomGame, objects: bool = False, sectors: bool = False) -> None:
+    """Which lists an engine that started with them goes on updating. They are dear."""
+    game.send_game_command(f"viz_objects {objects:d}")
+    game.send_game_command(f"viz_sectors {sectors:d}")
+
+
+def has_left(game: vizdoom.DoomGame) -> bool:
+    """By the exit: the episode is over, and neither by death nor by the clock."""
+    return game.is_episode_finished() and not (game.is_player_dead() or game.is_episode_timeout_reached())
+
+
 def start_watchdog(give_up: Callable[[], None]) -> None:
     def watch() -> None:
         global _awake_seconds

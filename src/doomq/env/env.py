@@ -3,17 +3,17 @@
 import contextlib
 import logging
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 
+import numpy as np
 import vizdoom
 
-from doomq.env import derived, errands, score, survey, walker
+from doomq.env import derived, score
 from doomq.env.cfg import REWARDS
 from doomq.env.config import EnvConfig
-from doomq.env.engine import Engine, EngineFailure
-from doomq.env.guide import Guide, Route
-from doomq.env.labels import Spotter
+from doomq.env.engine import Engine, EngineFailure, has_left, keep_lists
+from doomq.env.hints import EpisodeHints
+from doomq.env.labels import Sight, enemy_kinds
 from doomq.env.levels import level_of
 from doomq.env.names import KNOWN
 from doomq.env.observations import GameState, Observer
@@ -22,8 +22,7 @@ from doomq.env.shots import Shots
 from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode
-from doomq.parts.part import Part
-from doomq.spec import BETTER_WEAPON, EITHER, ERRAND_BEARING, FROM_ERRANDS, FROM_LABELS, FROM_ROUTE, Action
+from doomq.spec import ENEMY, Action
 
 log = logging.getLogger("doomq")
 START_ATTEMPTS = 3
@@ -35,11 +34,12 @@ class EpisodeLost(RunError):
 
 
 class Env:
-    def __init__(self, config: EnvConfig) -> None:
+    def __init__(self, config: EnvConfig, shaped: bool = True, taught: bool = False) -> None:
+        """Its first engine suits episodes of that kind."""
         self.config, self.spec = config, config.view.spec
-        names = {*score.VARIABLES, *config.shaped, *self.spec.labels} - {*FROM_LABELS, *FROM_ROUTE, *FROM_ERRANDS}
-        names.update(errands.NEEDS if config.runs_errands else (), derived.POSITION if config.spots else ())
-        if any(isinstance(term, Part) for term in config.terms):
+        self._shaped, self._taught = shaped, taught
+        names = {*score.VARIABLES, *config.shaped, *self.spec.labels, config.measure} - {*ENEMY, *score.MEASURES}
+        if any(isinstance(term, Plugged) for term in config.terms):
             names.update(KNOWN["game variable"])
         self._derived_names = names & set(derived.NAMES)
         names.update(*(derived.NEEDS.get(name, ()) for name in self._derived_names))
@@ -51,17 +51,19 @@ class Env:
         self.observer = Observer(config.view)
         self.state: GameState
         self.seed = -1
-        self._pressed: float | None = None
+        self._paid: float | None = None
         self.actions: list[Action] = []
         self.over = self.terminal = False
-        self.stake = 0.0
+        self.scale = 0.0  # see `rewards.Step`
+        self.hint_weights: list[float] = config.hints.weights.tolist() if config.hints else []
+        self.advice: np.ndarray | None = None
         self.paid_by_term: dict[str, float] | None = None  # in this episode; kept only once it is set to a dict
         self.engine = Engine(self._new_game, config.engine_deadline)
         self._restart(0)
 
-    def reset(self, seed: int, actions: Iterable[Action] = (), shaped: bool = True) -> None:
+    def reset(self, seed: int, actions: Iterable[Action] = (), shaped: bool = True, taught: bool = False) -> None:
         """Start an episode, and play it as far as `actions` go. Unless `shaped`, its rewards are the scenario's own."""
-        self._shaped = shaped
+        self._shaped, self._taught = shaped, taught
         try:
             self._reset(seed)
         except EngineFailure:
@@ -69,26 +71,13 @@ class Env:
         for action in actions:
             self.step(action)
 
-    def follow(self, routes: Mapping[str, Route]) -> None:
-        self.config = replace(self.config, routes=routes)
-        if self.config.guided:
-            self._restart(self._started_for)
-
-    def end_advice(self) -> None:
-        """Spare the work behind its labels. That takes a new engine, so the episode must be `reset`."""
-        if unneeded := self.config.advice_labels:
-            view = self.config.view
-            view = replace(view, labels=tuple(name for name in view.labels if name not in unneeded))
-            self.config, self.seed = replace(self.config, view=view, advice_labels=()), -1
-            self._restart(self._started_for)
-
     def press(self, action: Action) -> None:
         """Optionally, the engine's half of the next `step` ahead of time.
 
         Switching to an engine leaves the caches cold, so a batch runs faster with all its switches together.
         """
         with contextlib.suppress(EngineFailure):  # `step` meets the failure again
-            self._pressed = self._press(action)
+            self._paid = self._press(action)
 
     def step(self, action: Action) -> float:
         """Act, and return the training reward."""
@@ -98,24 +87,29 @@ class Env:
             return self._recover(self.seed, [*self.actions, action])
 
     def episode(self) -> Episode:
-        bots = self._level.bots_frags(self.engine.game)
-        return self._score.episode(self.seed, self._level.map, self.config.time_limit, bots)
+        bots = self.level.bots_frags(self.engine.game)
+        episode = self._score.episode(self.seed, self.level.map, self.config.time_limit, bots)
+        if (measure := self.config.measure) not in episode:
+            episode[measure] = self._readings[measure]
+        return episode
+
+    def hint_moments(self) -> np.ndarray | None:
+        """What the episode that has ended says of the hints' worth."""
+        return next((term.moments(self.terminal) for term in self.terms if isinstance(term, EpisodeHints)), None)
+
+    @property
+    def tics(self) -> int:
+        return self._score.tics
 
     def position(self) -> list[int]:
         return [round(self.engine.game.get_game_variable(getattr(vizdoom.GameVariable, x))) for x in derived.POSITION]
 
     def labels(self) -> list[float]:
-        if not self.spec.labels:
-            return []
-        known = {**self._readings, **self._spotter.labels, **(self._guide.advice() if self._guide else {})}
-        if self._errands:
-            known[ERRAND_BEARING] = self._errands.bearing
-        if self.config.runs_errands:  # this needs no map, and suits a route too
-            known[BETTER_WEAPON] = errands.better_weapon(self._readings)
-        return [known.get(name, EITHER) for name in self.spec.labels]
+        known = self._readings | self._sight.columns() if self._sight else self._readings
+        return [known[name] for name in self.spec.labels]
 
     def _new_game(self) -> vizdoom.DoomGame:
-        game = self.config.new_game(self._started_for)
+        game = self.config.new_game(self._started_for, self.level, self._needs)
         self._living_reward, self._sway = game.get_living_reward(), 0
         # After a level's exit the engine's clock reads 0, and only the living reward still counts the step's tics.
         # So the engine pays a power of two a tic that dwarfs every real reward, and we pay the real living reward.
@@ -138,7 +132,7 @@ class Env:
 
     def _restart(self, seed: int) -> None:
         self._started_for, self._fresh = seed, True
-        self._level = level_of(self.config.stages, seed)
+        self.level, self._needs = level_of(self.config.stages, seed), self.config.needs(self._shaped, self._taught)
         for _ in range(START_ATTEMPTS):
             try:
                 return self.engine.start()
@@ -160,14 +154,16 @@ class Env:
         return reward
 
     def _reset(self, seed: int) -> None:
-        level = level_of(self.config.stages, seed)
-        if level != self._level or (level.bots and not (self._fresh and self._started_for == seed)):
+        level, needs = level_of(self.config.stages, seed), self.config.needs(self._shaped, self._taught)
+        if (level, needs) != (self.level, self._needs) or (
+            level.bots and not (self._fresh and self._started_for == seed)
+        ):
             self._restart(seed)
         game, self._fresh = self.engine.game, False
         with self.engine.watched():
             self._still_the_weapon()
-            if self.config.runs_errands:
-                walker.keep_lists(game, objects=True)
+            if "objects" in needs:
+                keep_lists(game, objects=True)
             if "automap" in self.config.view.buffers and not level.bots:
                 level.begin(game, seed)  # an automap has the tint of the frame before it, such as a death's red
             level.begin(game, seed)
@@ -177,30 +173,22 @@ class Env:
         self.seed, self.actions, self.state = seed, [], state
         self.over = self.terminal = False
         self._derived = derived.Derived(self._derived_names if self._shaped else ())
-        self._spotter, self._spots = Spotter(level.bots), self._shaped and self.config.spots
-        terms = self.config.terms if self._shaped else ()
-        self._terms = [Plugged(term) if isinstance(term, Part) else term for term in terms]
-        route = self.config.routes.get(level.map) if terms and not level.bots else None
-        self._guide = route and Guide(route, game, self.config.frame_skip, self.config.route_reward)
-        floor = survey.floor(self.config, level) if self.config.runs_errands and not self._guide else None
-        self._errands = floor and errands.Errands(game, floor, self._spotter)
+        self._spots = self._shaped and self.config.spots
         self._readings = self._read(0)
         self._score = score.Score(Shots(state.tic), self._readings, self._readings)
-        if self.config.guided and not self._guide:
-            walker.keep_lists(game)
-        if self._guide:
-            self._terms.insert(1, self._guide)  # after the scenario's own reward has been weighed
+        if "objects" in needs:
+            keep_lists(game)  # until a term or the teacher asks
+        self.terms = [own for term in (self.config.terms if self._shaped else ()) if (own := term.begin(self))]
         if self.paid_by_term:
             self.paid_by_term = {}
         self.observer.observe(state, None)
+        self._lesson = self.config.teacher.begin(self) if self._taught and self.config.teacher else None
+        self.advice = self._lesson() if self._lesson else None
 
     def _read(self, tic: int) -> dict[str, float]:
         readings = self._variables.read(self.engine.game)
-        if self._spots:
-            self._spotter.look(self.state, readings, tic)
-        if self._errands:
-            self._errands.follow(self.state, readings)
-        self._derived.add_to(readings, self._spotter.aim, tic)
+        self._sight = Sight(self.state, enemy_kinds(self.level.bots)) if self._spots else None
+        self._derived.add_to(readings, self._sight.aim() if self._sight else 0, tic)
         return readings
 
     def _tics(self) -> int:
@@ -211,14 +199,12 @@ class Env:
             raise RunError(f"episode {self.seed} ended sooner than it did before: the engine or the wad has changed")
         buttons = self.spec.press(action)
         self._firing = any(map(buttons.__getitem__, self._triggers))
-        if self._guide:
-            self._guide.note(self.spec.buttons, buttons)
         with self.engine.watched():
             return self.engine.game.make_action(buttons, self._tics())
 
     def _step(self, action: Action) -> float:
         game, config = self.engine.game, self.config
-        paid, self._pressed = self._press(action) if self._pressed is None else self._pressed, None
+        paid, self._paid = self._press(action) if self._paid is None else self._paid, None
         finished, dead = game.is_episode_finished(), game.is_player_dead()
         lived = round(paid / self._tic_pay)
         tics = min(self._tics(), max(1, lived)) if finished else self._tics()
@@ -234,16 +220,17 @@ class Env:
         self._score.add(reward, tics, self._readings, self._firing)
         self.actions.append(action)
         self.over = finished or self._score.tics >= config.time_limit
-        self._score.end = "" if not finished else "death" if dead else "exit" if walker.has_left(game) else ""
+        self._score.end = "" if not finished else "death" if dead else "exit" if has_left(game) else ""
         self.terminal = bool(self._score.end) or (self.over and config.timeout_is_terminal)
         self.observer.observe(self.state, action)
-        self.stake = max(self.stake, abs(reward), abs(self._living_reward) * config.horizon)
-        died = self._readings["DEATHCOUNT"] > before["DEATHCOUNT"] if self._level.bots else dead
+        self.scale = max(self.scale, abs(reward), abs(self._living_reward) * config.horizon)
+        died = self._readings["DEATHCOUNT"] > before["DEATHCOUNT"] if self.level.bots else dead
         if before["HEALTH"] <= 0 or (died and not dead):  # a respawn's new health, weapons and place are not earned
             before = {name: (before if name.endswith("COUNT") else self._readings)[name] for name in before}
-        step = Step(reward, before, self._readings, died, self.stake)
-        reward = training_reward(self._terms, step, self.paid_by_term)
-        self.over |= bool(self._guide and self._guide.stalled)
+        step = Step(reward, before, self._readings, died, self.scale)
+        reward = training_reward(self.terms, step, self.paid_by_term)
+        self.over |= step.hopeless
+        self.advice = self._lesson() if self._lesson and not self.over else None
         return reward
 
 

@@ -1,9 +1,9 @@
 """The training reward: a list of terms, each of which takes a step and gives its reward after that term."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Protocol
+from typing import Any
 
 from doomq.arguments import plain
 from doomq.parts.part import Part
@@ -18,19 +18,33 @@ class Step:
     before: Readings
     after: Readings
     died: bool
-    # The scenario's scale: the largest reward that one step has paid this environment or, if that is more, the living
-    # reward over the discount's horizon.
-    stake: float = 0.0
+    # The largest reward that one step has paid this environment or, if that is more, the living reward over the
+    # discount's horizon.
+    scale: float = 0.0
+    hopeless: bool = False  # a term may say so, and training then cuts the episode short
+
+    def change(self, name: str) -> float:
+        """Without the huge damage by which the engine kills outright."""
+        change = self.after[name] - self.before[name]
+        if name == "DAMAGE_TAKEN" and self.died:
+            return min(change, self.before["HEALTH"])
+        return change % _TELEFRAG if name == "DAMAGECOUNT" and change >= _TELEFRAG else change
 
 
-class Term(Protocol):
-    @property
-    def name(self) -> str: ...
-    def __call__(self, step: Step) -> float: ...
+class Term:
+    name: str
+    needs: Collection[str] = ()  # of the engine, as a teacher's
+
+    def begin(self, env: Any) -> "Term | None":
+        """What pays in the episode that begins. A term that remembers things gives a new object."""
+        return self
+
+    def __call__(self, step: Step) -> float:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Scenario:
+class Scenario(Term):
     weight: float
     name = "scenario"
 
@@ -39,7 +53,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Death:
+class Death(Term):
     reward: float
     name = "death"
 
@@ -48,7 +62,7 @@ class Death:
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Term):
     """Pays for each point by which a game variable rises or falls."""
 
     name: str  # the variable's
@@ -56,32 +70,12 @@ class Change:
     fall: float
 
     def __call__(self, step: Step) -> float:
-        return step.reward + self.worth(step)
-
-    def worth(self, step: Step) -> float:
-        change = step.after[self.name] - step.before[self.name]
-        if self.name == "DAMAGE_TAKEN" and step.died:
-            change = min(change, step.before["HEALTH"])
-        elif self.name == "DAMAGECOUNT" and change >= _TELEFRAG:
-            change %= _TELEFRAG
-        return abs(change) * (self.rise if change > 0 else self.fall)
+        change = step.change(self.name)
+        return step.reward + abs(change) * (self.rise if change > 0 else self.fall)
 
 
 @dataclass(frozen=True)
-class Hints:
-    """Changes that are paid in stakes, and at most one stake a step, so that they suit any reward's scale."""
-
-    changes: Sequence[Change]
-    weight: float
-    name = "hints"
-
-    def __call__(self, step: Step) -> float:
-        stakes = sum(change.worth(step) for change in self.changes)
-        return step.reward + self.weight * step.stake * min(max(stakes, -1), 1)
-
-
-@dataclass(frozen=True)
-class Ceiling:
+class Ceiling(Term):
     top: float
     name = "ceiling"
 
@@ -89,17 +83,22 @@ class Ceiling:
         return min(step.reward, self.top)
 
 
-class Plugged:
+@dataclass(frozen=True)
+class Plugged(Term):
     """A user's term. One is made for each episode, so whatever it remembers follows from that episode alone."""
 
-    def __init__(self, part: Part) -> None:
-        self._part, self._term, self.name = part, part.make(), part.name
+    name: str
+    part: Part
+    made: Any = None
+
+    def begin(self, env: Any) -> "Plugged":
+        return replace(self, made=self.part.make())
 
     def __call__(self, step: Step) -> float:
         shown = replace(step, before=MappingProxyType(step.before), after=MappingProxyType(step.after))
-        reward = plain(self._part.call(self._term, shown))
+        reward = plain(self.part.call(self.made, shown))
         if not isinstance(reward, int | float) or not abs(reward) < 1e38:
-            raise self._part.problem(f"gave {reward!r:.80}, and must give a finite number")
+            raise self.part.problem(f"gave {reward!r:.80}, and must give a finite number")
         return reward
 
 

@@ -10,7 +10,7 @@ import vizdoom
 
 from doomq.bundled import KINDS, bundled_scenarios, engine_folder
 from doomq.env import cfg
-from doomq.env.actions import GROUPS, can_walk, is_combat
+from doomq.env.actions import can_walk, is_combat
 from doomq.env.wad import DEATHMATCH_START, PLAYER_START, Wad, open_wad
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, read_text, user_path
@@ -63,7 +63,6 @@ class Scenario:
     def sections(self, match: bool = False) -> list[str]:
         """Those of a recipe that apply to it, from the general to the particular. A match has bots."""
         armed, walks = "ATTACK" in self.buttons, can_walk(self.buttons)
-        chooses_weapons = not set(GROUPS["weapon"]).isdisjoint(self.buttons)
         paid_to_live = self.rules["living_reward"] > 0
         kinds = {
             "gallery": armed and not walks,
@@ -71,7 +70,6 @@ class Scenario:
             "dodging": not armed and not walks and paid_to_live,
             "maze": not armed and walks and not paid_to_live,
             "combat": is_combat(self.buttons),
-            "arsenal": is_combat(self.buttons) and chooses_weapons and not (match or self.is_level),
             "match": is_combat(self.buttons) and match,
             "level": self.is_level and not match,
         }

@@ -8,6 +8,9 @@ from doomq.env.rewards import Readings
 from doomq.experience import Episode
 
 VARIABLES = ("HEALTH", "KILLCOUNT", "HITCOUNT", "FRAGCOUNT", "DEATHCOUNT", *shots.VARIABLES)
+MEASURES = (
+    "return", "kills", "tics", "mean_health", "shots", "hits", "frags", "deaths", "died", "exit", "bot_frags", "won",
+)  # fmt: skip
 
 
 @dataclass

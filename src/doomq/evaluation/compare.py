@@ -8,7 +8,7 @@ from doomq import seeds
 from doomq.arguments import whole
 from doomq.env.config import EnvConfig
 from doomq.errors import InputError
-from doomq.evaluation.evaluate import game_for
+from doomq.evaluation.evaluate import games_for
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.machine import allowed_cores
 from doomq.statistics import episodes_needed, paired_interval
@@ -33,8 +33,10 @@ def compare(
     """The difference is A's score less B's."""
     episode_seeds = seeds.evaluation(seed, whole("episodes", episodes, 2, 100_000))
     agents = [open_agent(agent, trust_code) for agent in (a, b)]
-    games = [game_for(agent, scenario, None, settings) for agent in agents]
-    if changed := changes(*map(_conditions, games)):
+    games = [games_for(agent, scenario, None, settings) for agent in agents]
+    if len(games[0]) != len(games[1]):
+        raise InputError(f"{a} and {b} were trained on different numbers of scenarios; choose one with --scenario")
+    if changed := [own for pair in zip(*games, strict=True) for own in changes(*map(_conditions, pair))]:
         raise InputError(
             f"they play different games: {a} has {'; '.join(changed)}; choose one with --scenario and --set"
         )
@@ -42,8 +44,10 @@ def compare(
     for agent, game in zip(agents, games, strict=True):
         with Pool(game, agent.architecture, allowed_cores()) as pool:
             options = EvaluationOptions(agent.recipe.test_epsilon)
-            played.append({e["seed"]: e for e in play_episodes(pool, agent.weights, episode_seeds, options)})
-    measure, shared = games[0].measure, sorted(played[0].keys() & played[1].keys())
+            played.append(
+                {(e.get("scenario"), e["seed"]): e for e in play_episodes(pool, agent.weights, episode_seeds, options)}
+            )
+    measure, shared = games[0][0].measure, sorted(played[0].keys() & played[1].keys())
     results = [summarise([own[seed] for seed in shared]) for own in played]
     differences = [played[0][seed][measure] - played[1][seed][measure] for seed in shared]
     low, high = paired_interval(differences)
@@ -67,4 +71,4 @@ def _conditions(game: EnvConfig) -> dict[str, Any]:
     wads = {role: digest[:8] for role, digest in game.scenario.hashes().items()}
     maps, _, bots = game.stages[-1]
     played = {"doom_map": maps, "doom_skill": game.skill, "episode_timeout": game.time_limit}
-    return {"wads": wads, **rules, **played, "bots": bots}
+    return {"wads": wads, **rules, **played, "bots": bots, "measure": game.measure}

@@ -38,7 +38,7 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
 def _inspect(workspace: Workspace, seed: int, options: EvaluationOptions, discount: float) -> dict[str, Any]:
     env = workspace.spare
     env.paid_by_term = {}
-    env.stake = 0.0  # or its hints would depend on what it played before
+    env.scale = 0.0  # or its hints would depend on what it played before
     path: list[list[int]] = []
     played, spec = play(workspace, seed, options, lambda _: path.append(env.position()), shaped=True), env.spec
     chosen = np.add(played.actions, spec.starts)

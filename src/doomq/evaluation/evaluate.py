@@ -63,30 +63,34 @@ def evaluate(
     with pool_for(stored, scenario, tics, settings) as pool:
         if record is None:
             return summarise(play_episodes(pool, stored.weights, episode_seeds, options))
+        if len(pool.configs) > 1:
+            raise InputError("a folder holds recordings of one scenario; choose it with --scenario")
         recording.prepare(folder := user_path(record).absolute(), episode_seeds)
         job = partial(recording.record, folder=folder)
         return summarise(play_episodes(pool, stored.weights, episode_seeds, options, job=job))
 
 
 def pool_for(stored: StoredAgent, *asked: Any) -> Pool:
-    return Pool(game_for(stored, *asked), stored.architecture, allowed_cores())
+    return Pool(games_for(stored, *asked), stored.architecture, allowed_cores())
 
 
-def game_for(
+def games_for(
     stored: StoredAgent,
     other: str | Path | None = None,
     tics: int | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> EnvConfig:
-    scenario = stored.scenario() if other is None else load_scenario(other)
-    if missing := stored.buttons_missing_in(scenario):
+) -> list[EnvConfig]:
+    """One for each scenario that the agent was trained on, unless it is to play another."""
+    scenarios = stored.scenarios() if other is None else [load_scenario(other)]
+    if missing := stored.buttons_missing_in(scenario := scenarios[0]):
         raise InputError(f"the agent presses {', '.join(missing)}, which {scenario.name} does not offer")
     changes = dict(flattened(settings or {}, None))
     if tics is not None:
         if "time_limit" in changes:
             raise InputError("tics and the setting time_limit are the same limit; give one of them")
         changes["time_limit"] = whole("tics", tics, 1, MAX_TICS)
-    env = game.build_env(game.changed(stored.recipe, scenario, changes, is_own=other is None), scenario, stored.view)
-    for note in game.surprises(env):
+    recipes = [game.changed(stored.recipe, own, changes, is_own=other is None) for own in scenarios]
+    envs = [game.build_env(recipe, own, stored.view) for recipe, own in zip(recipes, scenarios, strict=True)]
+    for note in (note for env in envs for note in game.surprises(env)):
         log.warning("%s", note)
-    return env
+    return envs

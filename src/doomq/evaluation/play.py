@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from doomq.env.env import EpisodeLost
+from doomq.env.score import MEASURES
 from doomq.errors import RunError
 from doomq.experience import Episode, Weights
 from doomq.policy.agent import Agent
@@ -16,10 +17,6 @@ from doomq.workers.pool import Job, Pool
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
-MEASURES = (
-    "return", "kills", "tics", "mean_health", "shots", "hits", "frags", "deaths", "died", "exit",
-    "bot_frags", "won",
-)  # fmt: skip
 
 
 class EvaluationOptions(NamedTuple):
@@ -74,18 +71,27 @@ def play_episodes(
     check: Callable[[], None] = lambda: None,
     job: Job[..., Episode] = score,
 ) -> list[Episode]:
-    """Those that could be played to their end."""
-    played = dict(pool.map(_unless_lost, [(job, seed, options) for seed in seeds], weights, check))
-    return [episode for index in sorted(played) if (episode := played[index])]
+    """Those that could be played to their end, on each of the pool's scenarios."""
+    episodes = []
+    for game, config in enumerate(pool.configs):
+        played = dict(pool.map(_unless_lost, [(job, seed, options) for seed in seeds], weights, check, game=game))
+        named = {"scenario": config.scenario.name} if len(pool.configs) > 1 else {}
+        episodes += [episode | named for index in sorted(played) if (episode := played[index])]
+    return episodes
 
 
 def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    """Of them all and, under `scenarios`, of each scenario's if there are several."""
     if not episodes:
         raise RunError("every episode killed its engine twice, so there is no score")
-    mean = {name: fmean(episode[name] for episode in episodes) for name in MEASURES}
-    return {
+    measures = [*MEASURES, *filter(str.isupper, episodes[0])]  # a game variable can be one
+    mean = {name: fmean(episode[name] for episode in episodes) for name in measures}
+    summary: dict[str, Any] = {
         "episodes": episodes,
         "mean": mean,
-        "std": {name: pstdev(float(episode[name]) for episode in episodes) for name in MEASURES},
+        "std": {name: pstdev(float(episode[name]) for episode in episodes) for name in measures},
         "kills_per_shot": mean["kills"] / mean["shots"] if mean["shots"] else None,
     }
+    if len(names := dict.fromkeys(episode.get("scenario") for episode in episodes)) > 1:
+        summary["scenarios"] = {name: summarise([own for own in episodes if own["scenario"] == name]) for name in names}
+    return summary

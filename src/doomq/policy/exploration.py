@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from doomq.advice import AS_GOOD
 from doomq.arguments import plain
 from doomq.parts.part import Part
 from doomq.spec import Spec
+
+AS_GOOD = 0.5  # a teacher's costs that differ by less
 
 
 def random_actions(count: int, spec: Spec, epsilon: float, rng: np.random.Generator) -> np.ndarray:
@@ -20,10 +21,9 @@ def greedy(values: np.ndarray, spec: Spec, unless: np.ndarray | int = -1) -> np.
     return np.where(unless < 0, np.array([values[:, own].argmax(1) for own in spec.slices]).T, unless)
 
 
-def among_the_best(values: np.ndarray, faults: np.ndarray, spec: Spec) -> np.ndarray:
-    """The values, with those of the choices that are not recommended put out of the running."""
-    fewest = np.minimum.reduceat(faults, spec.starts, 1).repeat(spec.sizes, 1)
-    return np.where(faults > fewest + AS_GOOD, -np.inf, values)
+def advised_against(costs: np.ndarray, spec: Spec) -> np.ndarray:
+    """From a teacher's costs [envs, choices]: all but each group's cheapest."""
+    return costs > np.minimum.reduceat(costs, spec.starts, 1).repeat(spec.sizes, 1) + AS_GOOD
 
 
 def epsilon_greedy(values: np.ndarray, spec: Spec, epsilon: float, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,10 @@ log = logging.getLogger("doomq")
 NAMED = Path(__file__).parent / "named"
 MAX_BASES = 32
 # Settings that a release had, each with its upgrade step. Stored recipes are upgraded by store/migrations.py instead.
-RETIRED: dict[str, str] = {}
+_BY_SCORE = "a teacher now fades as the agent's score nears its own, so leave it out"
+_ONE_LOSS = "for 0 write teacher=none, and for any other value set teacher_loss to twice that"
+RETIRED = {"aim_loss": _ONE_LOSS, "route_loss": _ONE_LOSS}
+RETIRED |= dict.fromkeys(["aim_until", "aim_steps", "route_until"], _BY_SCORE)
 
 
 class Layer(NamedTuple):

@@ -33,21 +33,6 @@ def epsilon(recipe: Recipe, steps: int) -> float:
     return _ramp(done, recipe.epsilon_from, recipe.epsilon_until, recipe.epsilon_start, recipe.epsilon_end)
 
 
-def led(recipe: Recipe, steps: int) -> float:
-    """The share of the play in which a route's signposts limit the choices."""
-    return _ramp(steps / recipe.steps, 0, recipe.route_until, 1, 0)
-
-
-def advice_ends(recipe: Recipe) -> tuple[float, float]:
-    """The shares of the run after which `aim_until` and `aim_steps` would each end the advice on aiming."""
-    until = math.inf if recipe.aim_until == "never" else recipe.aim_until
-    return until, recipe.aim_steps / recipe.steps or math.inf
-
-
-def aim_loss(recipe: Recipe, steps: int) -> float:
-    return _ramp(steps / recipe.steps, 0, min(advice_ends(recipe)), recipe.aim_loss, 0)
-
-
 def learning_rate(recipe: Recipe, steps: int) -> float:
     rate = recipe.learning_rate * min(1, (updates_due(recipe, steps) + 1) / (recipe.learning_rate_warmup + 1))
     if recipe.learning_rate_cycles and steps < recipe.steps:

@@ -1,5 +1,6 @@
 """Every setting of one agent and its training. The defaults are plain DQN; named recipes layer over them."""
 
+import os
 import re
 from dataclasses import fields
 from fractions import Fraction
@@ -14,6 +15,7 @@ from doomq.parts.part import OURS
 MAX_PICTURE_SIDE = 640
 MAX_PLAYERS = 1024
 MAX_TICS = 1_000_000
+OUR_TEACHERS = ("auto", "route", "none")
 Config = TypeVar("Config")
 
 
@@ -41,6 +43,16 @@ def _convolution(layer: list[int]) -> list[int]:
 
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _teacher(value: Any) -> Any:
+    if value is None or value is False or value == "":
+        return "none"
+    return _lower(value) if _lower(value) in OUR_TEACHERS else _path(value)
 
 
 def _number(value: Any) -> Any:
@@ -198,10 +210,6 @@ class Recipe(BaseModel):
     losses: Parts = []
     transforms: Parts = []
     after_update: Parts = []
-    aim_loss: Real = Field(0.0, ge=0)
-    aim_until: Annotated[Share | Literal["never"], AnyCase] = "never"
-    aim_steps: Whole = Field(0, ge=0)
-    errands: bool = False
     temporal_difference: bool = True
     ratio: Annotated[str, BeforeValidator(_ratio)] = "1:4"
     learning_starts: Whole = Field(1000, ge=0)
@@ -223,12 +231,18 @@ class Recipe(BaseModel):
     epsilon_until: Share = 1.0
     epsilon_by_epoch: bool = False
     epsilon_hold: Whole = Field(1, ge=1)
+
+    # Aids, beside those in the training reward
+    unaided: bool = False
+    teacher: Annotated[str, BeforeValidator(_teacher)] = "none"
+    teacher_loss: Real = Field(0.5, ge=0)
+    errands: bool = False
+    demonstrations: Annotated[str, BeforeValidator(_path)] = ""
     search: Real = Field(0.0, ge=0, le=1e6)
     route_reward: Real = Field(1.0, ge=0)
-    route_loss: Real = Field(0.3, ge=0)
-    route_until: Share = 0.5
 
     # Tests and safety
+    measure: Annotated[str, BeforeValidator(_lower)] = "auto"
     test_episodes: Whole = Field(10, ge=0, le=10_000)
     test_epsilon: Share = 0.01
     eval_episodes: Whole = Field(100, ge=1, le=100_000)
@@ -247,8 +261,17 @@ class Recipe(BaseModel):
     @property
     def parts(self) -> list[str]:
         """Every reference to a user's code."""
-        named = [reference for reference in (*self.losses, self.optimizer, self.exploration) if ":" in reference]
+        named = [
+            reference
+            for reference in (*self.losses, self.optimizer, self.exploration, self.teacher)
+            if ":" in reference
+        ]
         return [*self.network_parts, *self.reward, *named, *self.transforms, *self.after_update]
+
+    @property
+    def teaching_agent(self) -> str | None:
+        """The agent that `teacher` names, if it names one."""
+        return None if self.teacher in OUR_TEACHERS or ":" in self.teacher else self.teacher
 
     @property
     def picture_size(self) -> tuple[int, int]:
@@ -301,6 +324,7 @@ class Recipe(BaseModel):
             (self.ensemble > max(1, self.learning_rate_cycles), "ensemble needs as many learning_rate_cycles"),
             (self.navigator and (self.mirror or self.encoder), "navigator needs mirror=false and no encoder"),
             (self.navigator and self.sequence < 2, "navigator needs a sequence of at least 2"),
+            (self.demonstrations and self.teacher != "none", "demonstrations are the teacher; set teacher=none"),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:

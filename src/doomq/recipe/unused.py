@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 
-from doomq.recipe.schedule import advice_ends
 from doomq.recipe.settings import Recipe
 
 
@@ -11,7 +10,6 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
     r, no_epsilon = recipe, recipe.exploration != "epsilon"
     explores = f"exploration is {'your own' if ':' in r.exploration else r.exploration}"
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
-    by_share, by_steps = advice_ends(recipe)
     for names, unused, why in [
         ("atoms support", r.head == "scalar", "head is scalar"),
         ("atoms support dueling", ":" in r.head, "the head is your own"),
@@ -27,11 +25,9 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("target_rate", r.target != "soft", f"target is {r.target}"),
         ("trace span_episodes", r.sequence == 1 and (r.trace or r.span_episodes), "sequence is 1"),
         ("priority_exponent importance_exponent", not r.prioritized, "prioritized is false"),
-        ("route_reward route_loss route_until", not r.search, "search is 0"),
-        ("route_until", r.search and not r.route_loss, "route_loss is 0"),
-        ("aim_until aim_steps errands", not r.aim_loss, "aim_loss is 0"),
-        ("aim_until", r.aim_loss and by_steps < by_share, "aim_steps ends the advice sooner"),
-        ("aim_steps", r.aim_loss and r.aim_steps and by_share < by_steps, "aim_until ends the advice sooner"),
+        ("route_reward", not r.search, "search is 0"),
+        ("teacher_loss", r.teacher == "none" and not r.demonstrations, "teacher is none"),
+        ("errands", r.teacher != "auto", "teacher is not auto"),
         ("temperature", r.exploration != "boltzmann", explores),
         ("epsilon_start epsilon_end epsilon_hold", no_epsilon, explores),
         ("epsilon_from epsilon_until epsilon_by_epoch", no_epsilon, explores),

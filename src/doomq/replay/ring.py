@@ -136,6 +136,7 @@ class Replay:
             continues=continues,
             weights=(counted * weights).astype(np.float32),
             labels=records["labels"][trained].copy(),
+            advice=records["advice"][trained].copy(),
             anchors=anchors,
         )
 

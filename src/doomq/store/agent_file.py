@@ -1,7 +1,7 @@
 """An agent's file: its weights, with all that it takes to use them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,14 @@ class StoredAgent:
         warn_of_changes(self.origin, scenario)
         return scenario
 
+    def scenarios(self) -> list[Scenario]:
+        """All that it was trained on."""
+        others = [
+            replace(self, origin=origin, folder=self.folder.of_scenario(number))
+            for number, origin in enumerate(self.origin.get("others", []), 1)
+        ]
+        return [own.scenario() for own in (self, *others)]
+
 
 def save_agent(
     folder: RunFolder, blueprint: Blueprint, weights: dict[str, Any], steps: int, test: dict[str, float] | None = None
@@ -54,7 +62,11 @@ def save_agent(
         "variables": blueprint.env.view.variables,
         "origin": {
             "steps": steps,
-            **{key: info[key] for key in ("scenario", "measure", "cfg", "code", "versions", "seed") if key in info},
+            **{
+                key: info[key]
+                for key in ("scenario", "measure", "cfg", "code", "versions", "seed", "others")
+                if key in info
+            },
         },
     }
     if test is None:
@@ -66,7 +78,7 @@ def save_agent(
 
 def open_agent(source: str | Path, trust_code: bool = False, which: str | int = "last") -> StoredAgent:
     """Of a user's parts, only an encoder is needed to play."""
-    path = _find(source)
+    path = find_agent(source)
     if RunFolder(user_path(source)).exists():
         path = _choose(RunFolder(path.parent), which)
     elif str(which).lower() != "last":
@@ -76,11 +88,11 @@ def open_agent(source: str | Path, trust_code: bool = False, which: str | int = 
     except DamagedFile as damage:
         raise InputError(str(damage)) from None
     if "origin" not in state:
-        what = "a checkpoint, which is for resuming" if "tally" in state else "the layers that --init took"
+        what = "a checkpoint, which is for resuming" if "updates" in state else "the layers that --init took"
         raise InputError(f"{path} is not an agent, but {what}; name the run's folder instead")
     recipe = validate(state["recipe"])
     view, folder = build_view(recipe, state["buttons"], state["variables"]), RunFolder(path.parent)
-    code = trusted_code(folder, [recipe.encoder] * bool(recipe.encoder), state["origin"].get("code", {}), trust_code)
+    code = trusted_code(folder, recipe.network_parts, state["origin"].get("code", {}), trust_code)
     architecture = build_architecture(recipe, view.spec, code)
     check_fit(folder, architecture, weights)
     return StoredAgent(recipe, view, architecture, weights, state["origin"], folder, os.fspath(source))
@@ -92,7 +104,7 @@ def check_fit(folder: RunFolder, architecture: Architecture, weights: dict[str, 
         raise InputError(f"{architecture.encoder.part.describe()} no longer fits the weights in {folder.path}")
 
 
-def _find(source: str | Path) -> Path:
+def find_agent(source: str | Path) -> Path:
     path = user_path(source)
     folder = RunFolder(path)
     if folder.exists():

@@ -91,9 +91,9 @@ def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
         for key, array in arrays.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = array
-        if "tally" in state:
+        if "updates" in state:
             upgrade_checkpoint(state, parts, info["seed"], lambda: _agents_recipe(folder))
-        if "tally" not in state or (state["id"], state["seed"]) != (info.get("id"), info["seed"]):
+        if "updates" not in state or (state["id"], state["seed"]) != (info.get("id"), info["seed"]):
             raise InputError(f"{path} is another run's checkpoint; move it out of {folder.path}")
         whole.append(Checkpoint(state, parts))
     if not whole and (folder.checkpoints() or info["steps"]):

@@ -23,11 +23,11 @@ from doomq.store.migrations import FORMAT, check_format
 
 LOCK_PATIENCE = 2  # seconds: a process that has just been killed holds its lock while the OS frees its memory
 _OURS = re.compile(
-    r"run\.json|recipe\.toml|metrics\.jsonl|maps\.json|episode\.mp4|report\.html|report-files|scenario|code|\.lock"
+    r"run\.json|recipe\.toml|metrics\.jsonl|maps\.json|episode\.mp4|report\.html|report-files|scenario|teacher|code|\.lock"
     r"|(agent|init|checkpoint-.*|weights-.*)\.safetensors|events\.out\.tfevents\..*\.doomq",
     re.IGNORECASE | re.DOTALL,
 )
-_MADE_BEFORE_RUN_JSON = {"recipe.toml", "scenario", "code", "init.safetensors"}
+_MADE_BEFORE_RUN_JSON = {"recipe.toml", "scenario", "code", "teacher", "init.safetensors"}
 
 
 def json_bytes(content: Any) -> bytes:
@@ -65,6 +65,15 @@ class RunFolder:
     @property
     def scenario_copy(self) -> Path:
         return self.path / "scenario"
+
+    @property
+    def teacher(self) -> Path:
+        return self.path / "teacher"
+
+    def of_scenario(self, number: int) -> "RunFolder":
+        """Where a run on several scenarios keeps the copy of each."""
+        refuse_links(self.scenario_copy)
+        return RunFolder(self.scenario_copy / str(number)) if number else self
 
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()

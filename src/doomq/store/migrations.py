@@ -55,7 +55,11 @@ def upgrade_recipe(found: int, stored: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(stored)
     if found < 4:
         settings = deepcopy(_SETTINGS_3) | settings
-        # Steps that rename or drop a setting of format 3 go here, where all of them are present.
+        aiming, steering = settings.pop("aim_loss"), settings.pop("route_loss") * bool(settings["search"])
+        settings["teacher"] = "auto" if aiming else "route" if steering else "none"
+        settings["teacher_loss"] = 2 * (aiming or steering or 0.25)
+        for name in ("aim_until", "aim_steps", "route_until"):  # a teacher now fades by score
+            del settings[name]
     return settings
 
 
@@ -114,6 +118,28 @@ def upgrade_checkpoint(
         played = replay["seed"][0].astype(int) - seeds.training_episode(seed, 0, 0)
         belongs = (played % len(seeds.TRAINING) <= state["episodes"][0]).any()
         state |= {"id": None, "seed": seed if belongs else None, "recipe": recipe(), "stopped": False}
+    if found < 4:
+        players, count = parts.pop("players"), len(state["episodes"])
+        parts["envs"] = {
+            "episode": np.array(state.pop("episodes")),
+            "stage": np.array(state.pop("stages")),
+            "scale": np.array(state.pop("stakes")),
+            "index": np.array([len(players[f"{env}.actions"]) for env in range(count)]),
+            "memory": np.array([players[f"{env}.memory"] for env in range(count)]),
+        }
+        state["stats"] = {"unpaid": False} | state.pop("tally")
+        state["stats"].get("losses", {}).pop("aiming", None)
+        state["stats"].get("losses", {}).pop("steering", None)
+        search = {"search": state.pop("search")} if "search" in state else {}
+        state["aids"] = [{"stage": 0, "scale": 0.0, "teaches": False, "fading": None, **search}]
+        parts["aids0"] = {f"search/{name}": array for name, array in parts.pop("search", {}).items()}
+
+
+def upgrade_replay(arrays: dict[str, np.ndarray], record: np.dtype) -> None:
+    """Up to format 3, advice was stored as further labels, in a form that only our own rules could read."""
+    if "advice" not in arrays:
+        arrays["labels"] = arrays["labels"][..., : record["labels"].shape[0]]
+        arrays["advice"] = np.zeros((*arrays["seed"].shape, *record["advice"].shape), bool)
 
 
 def _upgrade_origin(origin: dict[str, Any]) -> None:

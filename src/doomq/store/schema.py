@@ -66,6 +66,12 @@ class _Versions(_Shape):
     vizdoom: str
 
 
+class _Other(_Shape):
+    scenario: _Scenario
+    versions: _Versions
+    cfg: dict
+
+
 class _Survey(_Shape):
     steps: int
     places: int
@@ -100,6 +106,7 @@ class AnyRun(_Shape):
     init: dict = {}
     search: dict[str, _Survey] = {}
     cfg: dict = {}
+    others: list[_Other] = []
 
 
 class ResumableRun(AnyRun):

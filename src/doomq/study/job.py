@@ -11,9 +11,9 @@ from doomq.store.code import read_code
 from doomq.store.folder import RunFolder
 from doomq.store.schema import ResumableRun
 from doomq.study.design import Job
-from doomq.training.course import carry_on
 from doomq.training.plan import check_memory
-from doomq.training.session import Onlookers
+from doomq.training.run import carry_on
+from doomq.training.session import Hooks
 from doomq.training.stored import create_run, open_run
 
 
@@ -66,7 +66,7 @@ def complete(job: Job, path: Path, on_save: Callable[[], None] = lambda: None) -
             if folder.info()["status"] != "finished":
                 blueprint, checkpoint = open_run(folder, trust_code=True)
                 check_memory(blueprint)
-                carry_on(folder, blueprint, checkpoint, job.device, Onlookers(on_save=on_save), report=False)
+                carry_on(folder, blueprint, checkpoint, job.device, Hooks(on_save=on_save), report=False)
             for name in missing_tests(job, folder.info()):
                 folder.update_info(error=None)
                 result = evaluate(

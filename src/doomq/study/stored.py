@@ -16,6 +16,7 @@ from doomq.store.folder import RunFolder, is_vacant, json_bytes, read_index
 from doomq.store.provenance import changes, stored_scenario
 from doomq.store.schema import ResumableRun, StudyIndex
 from doomq.study.design import Job, StudyFile, cell_key, plan_job, with_settings
+from doomq.training.stored import teacher_digest
 
 log = logging.getLogger("doomq")
 Parcel = dict[str, bytes]
@@ -69,10 +70,16 @@ def _check_inputs(folders: Sequence[RunFolder], jobs: Sequence[Job]) -> None:
     scenarios = {job.blueprint.scenario.name: job.blueprint.scenario for job in jobs}
     now = {name: own.rules | own.hashes() for name, own in scenarios.items() if not own.bundled}
     code = {name: digest for job in jobs for name, digest in job.blueprint.code.hashes().items()}
-    for folder in folders if now or code else []:
+    pupils = {(job.blueprint.recipe.teacher, job.blueprint.recipe.demonstrations): job.blueprint for job in jobs}
+    taught = {source: teacher_digest(own) for source, own in pupils.items() if own.teacher_files}
+    for folder in folders if now or code or taught else []:
         info = folder.info()
         for name in (name for name, digest in info.get("code", {}).items() if code.get(name, digest) != digest):
             raise InputError(f"{folder.path} was run before {name} was edited; choose another --out")
+        if (given := folder.recipe()) and taught.get(
+            (given.teacher, given.demonstrations), info.get("taught_from")
+        ) != info.get("taught_from"):
+            raise InputError(f"{folder.path} was run before its teacher's files changed; choose another --out")
         if (name := info["scenario"]["name"]) in now:
             rules = info.get("cfg") or stored_scenario(folder, info).rules
             if changed := changes(rules | info["scenario"]["hashes"], now[name]):

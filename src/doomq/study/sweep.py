@@ -25,8 +25,8 @@ from doomq.study.job import check_code, is_finished, prepare, standing
 from doomq.study.local import pool_size, run_locally
 from doomq.study.ray_head import private_head
 from doomq.study.stored import match_folder, write_index
-from doomq.training.course import at_no_risk, leave_report
 from doomq.training.plan import check_memory, checked_device, describe, warnings_for
+from doomq.training.run import at_no_risk, leave_report
 
 log = logging.getLogger("doomq")
 

@@ -17,18 +17,24 @@ from doomq.env.unused import unused_lines
 from doomq.errors import InputError, unknown
 from doomq.machine import allowed_cores, memory_limit
 from doomq.parts.capture import anchored, capture
-from doomq.parts.code import is_importing
+from doomq.parts.code import Code, is_importing
 from doomq.recipe import schedule
 from doomq.recipe.loading import Layer, merge, read_layers, validate
 from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import flattened
 from doomq.recipe.unused import unused_settings
 from doomq.store.agent_file import StoredAgent
+from doomq.training.stored import with_teacher
 from doomq.training.warm_start import inherits_recipe, warm_layers, warm_start
 
 log = logging.getLogger("doomq")
 DEVICES = ("auto", "cpu", "cuda")
 MAX_REPLAY_BYTES = 1 << 40
+_UNAIDED = {
+    "teacher": "none", "demonstrations": "", "search": 0, "hints": {}, "shaping": {}, "shaping_rise": {},
+    "shaping_fall": {}, "death_reward": 0, "scenario_reward": 1, "reward_ceiling": "none", "reward": [],
+    "curriculum": [], "navigator": False,
+}  # fmt: skip
 _PROCESS_BYTES = 300 << 20
 _ENGINE_BYTES = 30 << 20
 # An engine step takes about as long as this many multiplications, and a learner's thread needs this many in an update
@@ -46,18 +52,30 @@ class CorePlan:
 
 
 def plan_run(
-    scenario: Scenario, recipe: str | Path | None, settings: Mapping[str, Any], init: StoredAgent | None = None
+    scenario: Scenario,
+    recipe: str | Path | None,
+    settings: Mapping[str, Any],
+    init: StoredAgent | None = None,
+    others: Sequence[Scenario] = (),
 ) -> Blueprint:
     """A new run. Some of these refusals are later than runs that are stored, and those still have to open."""
     if is_importing():
         raise InputError("this file starts a run when it is imported; put that under `if __name__ == '__main__':`")
+    _check_alike(scenario, others)
     layers = layers_for(scenario, recipe or "fast", settings)
+    for other in others:  # only the sections that suit them all
+        shared = {layer.section for layer in layers_for(other, recipe or "fast", settings)}
+        layers = [layer for layer in layers if layer.section in shared]
     inherited = bool(init and inherits_recipe(init, scenario, recipe))
     if init:
         layers = warm_layers(init, scenario, layers, recipe)
     merged, origins = merge([*map(_anchored, layers), Layer(settings)])
-    merged, code = capture(merged)
     chosen = [name for name, layer in origins.items() if layer.chosen]
+    if unaided := validate({"unaided": merged.get("unaided", False)}, origins).unaided:
+        merged |= {name: value for name, value in _UNAIDED.items() if name not in chosen}
+        if "losses" not in chosen:
+            merged["losses"] = [loss for loss in merged.get("losses", []) if loss != "enemy"]
+    merged, code = _captured(merged)
     # A named recipe's value gives way where it would defeat the user's.
     merged |= giving_way(merged, chosen)
     unpaired = merged.get("encoder") or merged.get("navigator") or str(merged.get("last_action")).lower() == "index"
@@ -67,34 +85,76 @@ def plan_run(
         merged["curriculum"] = []
     if {"buttons", "extra_buttons"} & set(chosen) and "left_alone" not in chosen:
         merged["left_alone"] = []
-    if "players" not in chosen and merged.get("players", 0) > Recipe.model_fields["players"].default:
-        alone = validate(merged | {"players": 1}, origins)
-        if alone.replay < merged["players"] * alone.least_replay_per_player:
-            del merged["players"]
+    if merged.get("demonstrations"):
+        merged |= {name: value for name, value in {"teacher": "none", "search": 0}.items() if name not in chosen}
+    if others and "players" not in chosen:  # as many for each, and at least one with a teacher and one without
+        merged["players"] = max(2, math.ceil(merged.get("players", 8) / (1 + len(others)))) * (1 + len(others))
     resolved = validate(merged, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
             raise InputError(audio.MISSING)
         log.warning(audio.MISSING)
         resolved = validate(merged | {"buffers": []}, origins)
-    if resolved.encoder and resolved.mirror:
-        raise InputError("mirror ties the weights of our convolutions, and cannot tie your encoder's; set mirror=false")
-    blueprint = build(scenario, game.settled(resolved, scenario, chosen), code)
+    resolved, *theirs = (game.settled(resolved, own, chosen) for own in (scenario, *others))
+    if any(own != resolved for own in theirs):
+        raise InputError("these scenarios do not suit the same count of bots; set bots and curriculum for them all")
+    if others and resolved.measure == "auto":  # one measure for them all
+        measures = {game.build_env(resolved, own, None).measure for own in (scenario, *others)}  # type: ignore[arg-type]
+        resolved = resolved if len(measures) == 1 else resolved.model_copy(update={"measure": "return"})
+    blueprint = build(scenario, resolved, code, others)
+    if unaided:
+        _refuse_aids(blueprint)
+    blueprint = with_teacher(blueprint, resolved.teaching_agent, resolved.demonstrations)
     _refuse_hopeless(blueprint)
     numbers = bool(blueprint.env.view.variables or resolved.episode_tic)
-    notes = [*unused_settings(resolved, chosen, numbers), *game.surprises(blueprint.env), *unused_lines(blueprint.env)]
-    if resolved.search and not blueprint.env.searchable_maps:
-        why = "it needs a player who walks, without bots or pay for staying alive"
-        routing = ("search", "route_loss", "route_reward", "route_until")
-        notes += [f"{name} has no effect, because {why}" for name in routing if name in chosen]
-    if "aim_loss" in chosen and resolved.aim_loss and not blueprint.aims:
-        notes.append("aim_loss has no effect, because the player cannot attack")
+    notes = list(unused_settings(resolved, chosen, numbers))
+    notes += dict.fromkeys(note for env in blueprint.envs for note in (*game.surprises(env), *unused_lines(env)))
+    if resolved.search and "search" not in blueprint.aids:
+        why = "needs a player who walks, without bots or pay for staying alive"
+        notes += [
+            f"{name} has no effect, because a search {why}" for name in ("search", "route_reward") if name in chosen
+        ]
+    if resolved.teacher != "none" and "teacher" not in blueprint.aids:
+        why = "our teacher needs a route to follow, or a player who can attack and an engine that shows labels"
+        notes += [
+            f"{name} has no effect, because {why}" for name in ("teacher", "teacher_loss", "errands") if name in chosen
+        ]
     return replace(
         blueprint,
         notes=notes,
+        chosen=chosen,
         tuned=None if inherited else next((layer.section for layer in reversed(layers) if layer.section), ""),
         start=warm_start(init, blueprint) if init else None,
     )
+
+
+def _captured(settings: dict[str, Any]) -> tuple[dict[str, Any], Code]:
+    teacher = settings.get("teacher")
+    if not (callable(teacher) or (isinstance(teacher, str) and ":" in teacher)):
+        return capture(settings)
+    hooks = settings.get("after_update") or []
+    captured, code = capture(settings | {"after_update": [*(hooks if isinstance(hooks, list) else [hooks]), teacher]})
+    return captured | {"teacher": captured["after_update"].pop()}, code
+
+
+def _check_alike(scenario: Scenario, others: Sequence[Scenario]) -> None:
+    for at, other in enumerate(others):
+        if odd := sorted({*scenario.buttons} ^ {*other.buttons}):
+            raise InputError(
+                f"one agent needs the same buttons, and {scenario.name} and {other.name} differ in {', '.join(odd)}"
+            )
+        if other.name in [own.name for own in (scenario, *others[:at])]:
+            raise InputError(
+                f"two of the scenarios are called {other.name}, and each gets its score by name; rename one"
+            )
+
+
+def _refuse_aids(blueprint: Blueprint) -> None:
+    given = [name for name, value in _UNAIDED.items() if getattr(blueprint.recipe, name) != value]
+    if given or blueprint.aids:
+        raise InputError(
+            f"unaided turns every aid off, and {' and '.join(given) or 'a part with labels'} would give one"
+        )
 
 
 def layers_for(scenario: Scenario, recipe: str | Path, settings: Mapping[str, Any]) -> list[Layer]:
@@ -124,6 +184,8 @@ def _refuse_hopeless(blueprint: Blueprint) -> None:
             blueprint.scenario.turns_on("viz_nocheat") and {*recipe.buffers} - {"audio"},
             "the scenario's viz_nocheat withholds depth, labels and the automap; take them out of buffers",
         ),
+        (recipe.players < len(blueprint.envs), f"{len(blueprint.envs)} scenarios need at least as many players"),
+        (recipe.demonstrations and len(blueprint.envs) > 1, "demonstrations are of one scenario, not of several"),
         (recipe.mirror and recipe.last_action == "index", "mirror needs last_action one_hot or none, not index"),
         (any(not name.startswith("USER") for name in recipe.fixed_point), "only USER variables can be fixed_point"),
         (any(ord(letter) < 32 for letter in recipe.name), f"name {recipe.name!r} holds a control character"),
@@ -176,6 +238,7 @@ def describe(blueprint: Blueprint) -> dict[str, Any]:
         "replay_bytes": blueprint.replay.bytes,
         "memory_bytes": memory_needed(blueprint),
         "scaled": recipe.scaled,
+        "aids": blueprint.aids,
         "time_limit": blueprint.env.time_limit,
         "settings": recipe.model_dump(),
     }

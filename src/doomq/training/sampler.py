@@ -1,19 +1,18 @@
 """The workers that collect, as the trainer sees them: sent out for a chunk, and acted for if the network is heavy."""
 
-import itertools
 import select
 from collections import defaultdict
 
 import numpy as np
 
 from doomq import seeds
-from doomq.experience import Episode, Steps, env_states
+from doomq.experience import Steps, env_states
 from doomq.network.model import Network, export
 from doomq.policy.batched import BatchedPolicy
 from doomq.replay.ring import Replay
 from doomq.workers.buffers import Buffers
 from doomq.workers.collector import collect
-from doomq.workers.messages import ActionsRequest, Assignment, Chunk, CollectorConfig, Rollout, ValuesRequest
+from doomq.workers.messages import ActionsRequest, Assignment, Chunk, CollectorConfig, Ending, Rollout, ValuesRequest
 from doomq.workers.pool import Pool, Worker
 
 # A lighter network takes a worker less time than the trip to the GPU.
@@ -28,8 +27,7 @@ def acts_on_device(network: Network) -> bool:
 class Sampler:
     def __init__(self, pool: Pool, config: CollectorConfig, network: Network, replay: Replay) -> None:
         self._network, self._replay, self._beside_learner = network, replay, pool.beside_learner
-        bounds = itertools.pairwise(itertools.accumulate(pool.shares, initial=0))
-        self._envs = {worker: slice(*own) for worker, own in zip(pool.collectors, bounds, strict=True)}
+        self._envs = {worker: slice(worker.envs.start, worker.envs.stop) for worker in pool.collectors}
         self._buffers = Buffers(pool.shared_file.fileno(), network.architecture, config)
         self._policy = BatchedPolicy(network, self._buffers.seen) if acts_on_device(network) else None
         self.states = env_states(config.players, network.architecture.state_size)
@@ -68,13 +66,13 @@ class Sampler:
             for worker in requests:
                 worker.tell(None)
 
-    def finish(self) -> tuple[Steps, np.ndarray, list[Episode]]:
+    def finish(self) -> tuple[Steps, np.ndarray, list[Ending]]:
         """Wait for the chunk. Gives its steps, the environment of each, and the episodes that ended."""
         while len(self._rollouts) < len(self._envs):
             self.serve(wait=True)
-        counts, states, episodes = zip(*(self._rollouts[worker] for worker in self._envs), strict=True)
+        counts, states, ended = zip(*(self._rollouts[worker] for worker in self._envs), strict=True)
         self.states = np.concatenate(states)
-        return *self._buffers.steps(np.concatenate(counts)), [episode for own in episodes for episode in own]
+        return *self._buffers.steps(np.concatenate(counts)), [ending for own in ended for ending in own]
 
     def close(self) -> None:
         if self._policy:

@@ -1,7 +1,7 @@
 """Starting and resuming runs."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,10 @@ from doomq.store.checkpoint import DamagedFile, read_arrays
 from doomq.store.code import trusted_code
 from doomq.store.folder import RunFolder, check_vacant, claim_folder
 from doomq.store.schema import ResumableRun
-from doomq.training.course import carry_on, illustrate
+from doomq.training.launch import launched
 from doomq.training.plan import check_memory, checked_device, plan_run
-from doomq.training.rig import rig_up
-from doomq.training.session import Callback, Onlookers
+from doomq.training.run import carry_on, illustrate
+from doomq.training.session import Callback, Hooks
 from doomq.training.stored import create_run, open_run
 from doomq.training.warm_start import inherits_recipe
 
@@ -39,13 +39,14 @@ class Run:
     updates: int
     seconds: float
     eval: dict[str, Any]
+    aids: list[str] | None  # None for a run that an earlier doomq left no record of
 
     def __fspath__(self) -> str:
         return str(self.run)
 
 
 def train(
-    scenario: str | Path,
+    scenario: str | Path | Sequence[str | Path],
     *,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -60,12 +61,13 @@ def train(
     init: str | Path | None = None,
     trust_code: bool = False,
 ) -> Run:
-    """Train an agent. `settings` override the recipe's; `report` leaves a video and a page in the run's folder.
+    """Train an agent, on one scenario or a list of them.
 
+    `settings` override the recipe's; `report` leaves a video and a page in the run's folder.
     `callback` gets each row of metrics.jsonl, and stops the run by returning something true. `init` is an agent
     to start from. The recipe is `fast` by default or, on that agent's own scenario, the agent's.
     """
-    seed, device, onlookers = seeds.checked(seed), checked_device(device), _onlookers(progress, callback)
+    seed, device, hooks = seeds.checked(seed), checked_device(device), _hooks(progress, callback)
     blueprint = prepare(scenario, recipe, settings or {}, steps, minutes, init, trust_code)
     path = None if out is None else user_path(out)
     if path:
@@ -77,7 +79,7 @@ def train(
     with folder.locked():
         check_vacant(folder.path, blueprint.recipe)
         create_run(folder, blueprint, seed, device)
-        carry_on(folder, blueprint, None, device, onlookers, report)
+        carry_on(folder, blueprint, None, device, hooks, report)
         return _result(folder)
 
 
@@ -92,7 +94,7 @@ def resume(
     trust_code: bool = False,
 ) -> Run:
     """Carry on from a run's last checkpoint. `steps` sets a new total; a finished run otherwise just reports."""
-    folder, onlookers = RunFolder(user_path(run)), _onlookers(progress, callback)
+    folder, hooks = RunFolder(user_path(run)), _hooks(progress, callback)
     steps = None if steps is None else whole("steps", steps, 1, 10**10)
     # A run that asked for a GPU carries on without one. This also refuses what is not a run, before it gets a lock.
     usual = "cpu" if folder.info(ResumableRun)["device"] == "cpu" else "auto"
@@ -108,14 +110,12 @@ def resume(
         else:
             blueprint, checkpoint = open_run(folder, trust_code)
             _check_machine(blueprint, device)
-            carry_on(
-                folder, _with_steps(blueprint, steps or blueprint.recipe.steps), checkpoint, device, onlookers, report
-            )
+            carry_on(folder, _with_steps(blueprint, steps or blueprint.recipe.steps), checkpoint, device, hooks, report)
         return _result(folder)
 
 
 def prepare(
-    scenario: str | Path,
+    scenario: str | Path | Sequence[str | Path],
     recipe: str | Path | None,
     settings: Mapping[str, Any],
     steps: int | None,
@@ -133,16 +133,19 @@ def prepare(
         for key in (key for key in settings if canonical(str(key)) == "steps" and settings[key] != steps):
             log.warning("the setting steps = %s gives way to the run's own steps or minutes", settings[key])
         settings = {key: value for key, value in settings.items() if canonical(str(key)) != "steps"}
-    played, source = load_scenario(scenario), None if init is None else open_agent(init, trust_code)
+    named: list[Any] = list(scenario) if isinstance(scenario, list | tuple) else [scenario]
+    if not named:
+        raise InputError("the list of scenarios is empty")
+    (played, *others), source = map(load_scenario, named), None if init is None else open_agent(init, trust_code)
     if source and inherits_recipe(source, played, recipe):
         trusted_code(source.folder, source.recipe.parts, source.origin.get("code", {}), trust_code)
-    return plan_run(played, recipe, {**settings, **({} if steps is None else {"steps": steps})}, source)
+    return plan_run(played, recipe, {**settings, **({} if steps is None else {"steps": steps})}, source, others)
 
 
-def _onlookers(progress: bool, callback: Callback | None) -> Onlookers:
+def _hooks(progress: bool, callback: Callback | None) -> Hooks:
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function, not {callback!r}")
-    return Onlookers(progress, callback)
+    return Hooks(progress, callback)
 
 
 def _restore_files(folder: RunFolder, report: bool, trust_code: bool) -> None:
@@ -151,7 +154,7 @@ def _restore_files(folder: RunFolder, report: bool, trust_code: bool) -> None:
         weights = read_arrays(folder.agent)[1]
     except DamagedFile:
         blueprint, checkpoint = open_run(folder, trust_code)
-        if not checkpoint or checkpoint.state["tally"]["steps"] != folder.info()["steps"]:
+        if not checkpoint or checkpoint.state["stats"]["steps"] != folder.info()["steps"]:
             folder.update_info(status="interrupted")
             raise InputError(f"{folder.path} has lost its last weights; resume it again to train them anew") from None
         weights = checkpoint.parts["network"] | checkpoint.parts.get("snapshots", {})
@@ -164,7 +167,7 @@ def _restore_files(folder: RunFolder, report: bool, trust_code: bool) -> None:
 
 def _result(folder: RunFolder) -> Run:
     info = folder.info()
-    return Run(folder.path, info["steps"], info["updates"], info["seconds"], info["eval"])
+    return Run(folder.path, info["steps"], info["updates"], info["seconds"], info["eval"], info.get("aids"))
 
 
 def _check_machine(blueprint: Blueprint, device: str) -> None:
@@ -184,11 +187,13 @@ def _steps_in(minutes: float, blueprint: Blueprint, device: str) -> int:
     probe = replace(
         blueprint, recipe=blueprint.recipe.model_copy(update={"learning_starts": 0, "steps": 10**9, "epochs": 1})
     )
-    with rig_up(probe, 0, device) as rig:
-        tally = rig.trainer.tally
-        while not rig.trainer.learner.updates:
-            rig.trainer.play_round()
-        steps, seconds = tally.steps, tally.seconds
-        while tally.seconds < seconds + PROBE_SECONDS:
-            rig.trainer.play_round()
-    return max(1, round(60 * minutes * (tally.steps - steps) / (tally.seconds - seconds)))
+    with launched(probe, 0, device) as (trainer, _):
+        stats = trainer.stats
+        for aids in trainer.aids:
+            aids.try_teacher(0, lambda _: None, lambda: None)
+        while not trainer.learner.updates:
+            trainer.play_round()
+        steps, seconds = stats.steps, stats.seconds
+        while stats.seconds < seconds + PROBE_SECONDS:
+            trainer.play_round()
+    return max(1, round(60 * minutes * (stats.steps - steps) / (stats.seconds - seconds)))

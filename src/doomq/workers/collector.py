@@ -7,17 +7,27 @@ from collections import deque
 import numpy as np
 
 from doomq import seeds
-from doomq.advice import steering
 from doomq.env.env import EpisodeLost
-from doomq.experience import Episode, PolicyInput, Weights
+from doomq.experience import PolicyInput, Weights
 from doomq.network.stochastic import StochasticMode
-from doomq.policy.exploration import among_the_best, boltzmann, greedy, random_actions
+from doomq.parts.part import Part
+from doomq.policy.exploration import advised_against, boltzmann, greedy, plugged, random_actions
 from doomq.policy.fast import policy_input
 from doomq.spec import Action, as_actions
-from doomq.workers.messages import MAX_LOST_IN_A_ROW, ActionsRequest, Assignment, Chunk, Rollout, ValuesRequest
+from doomq.workers.messages import (
+    MAX_LOST_IN_A_ROW,
+    ActionsRequest,
+    Assignment,
+    Chunk,
+    Ending,
+    Rollout,
+    ValuesRequest,
+    is_taught,
+)
 from doomq.workers.workspace import Workspace
 
 log = logging.getLogger("doomq")
+_OUT_OF_THE_RUNNING = 1e9  # finite, for a user's exploration
 
 
 def collect(workspace: Workspace, weights: Weights | None, assignment: Assignment, chunk: Chunk) -> Rollout:
@@ -56,7 +66,7 @@ class _Collector:
     """One chunk in the making. A *row* is an environment's place among the worker's."""
 
     def __init__(self, workspace: Workspace, assignment: Assignment, chunk: Chunk) -> None:
-        self._workspace, self._envs, self._chunk = workspace, workspace.envs, chunk
+        self._architecture, self._envs, self._chunk = workspace.architecture, workspace.envs, chunk
         self._first, self._steps, self._states = assignment.first, assignment.steps, assignment.states.copy()
         self._spec, own = workspace.architecture.spec, slice(self._first, self._first + len(self._envs))
         buffers = workspace.buffers(chunk.config)
@@ -64,7 +74,7 @@ class _Collector:
         self._records.view(np.uint8)[:] = 0
         self._taken, self._counts = np.zeros_like(self._steps), np.zeros_like(self._steps)
         self._lost = [0] * len(self._envs)  # episodes in a row
-        self._episodes: list[list[Episode]] = [[] for _ in self._envs]
+        self._ended: list[list[Ending]] = [[] for _ in self._envs]
         # Each has a generator of its own, so that its steps do not depend on which others share its worker.
         self.rngs = [
             np.random.default_rng([chunk.seed, seeds.Stream.ACTING, chunk.steps_done, env])
@@ -73,14 +83,17 @@ class _Collector:
         self._random_actions = np.zeros((len(self._envs), chunk.config.chunk, len(self._spec.groups)), int)
         for row, (steps, rng) in enumerate(zip(self._steps, self.rngs, strict=True)):
             self._random_actions[row, :steps] = random_actions(steps, self._spec, chunk.epsilon, rng)
-        self._led = np.array([bool(chunk.led) and rng.random() < chunk.led for rng in self.rngs])
+        self._guidance = [chunk.guidance[env % len(chunk.guidance)] for env in range(own.start, own.stop)]
+        draws = zip(self._guidance, self.rngs, strict=True)
+        self._follows = np.array([own.leading > 0 and rng.random() < own.leading for own, rng in draws])
+        if not chunk.steps_done:
+            self._states["taught"] = [self._is_taught(row) for row in range(len(self._envs))]
         for row, (env, index) in enumerate(zip(self._envs, self._states["index"].tolist(), strict=True)):
-            if not chunk.advised:
-                env.end_advice()
             if (env.seed, len(env.actions)) != (self._seed(row), index):
                 workspace.tell(ActionsRequest(self._first + row, index))
                 self._reset(row, workspace.hear())
-            env.stake = float(self._states["stake"][row])
+            env.scale = float(self._states["scale"][row])
+            env.hint_weights = self._guidance[row].hint_weights or env.hint_weights
 
     def playing(self, rows: np.ndarray) -> np.ndarray:
         return rows[self._taken[rows] < self._steps[rows]]
@@ -88,7 +101,7 @@ class _Collector:
     def observe(self, rows: np.ndarray) -> PolicyInput:
         """Begins a record for each, with all that is known before acting."""
         envs, memory = [self._envs[row] for row in rows.tolist()], self._states["memory"][rows]
-        seen = policy_input(self._workspace.architecture, [env.observer for env in envs], memory)
+        seen = policy_input(self._architecture, [env.observer for env in envs], memory)
         frames, records, where = seen.frames[:, -1], self._records, (rows, self._counts[rows])
         if where[1].max() >= records.shape[1]:
             raise EpisodeLost("episodes keep killing their engines")
@@ -100,6 +113,9 @@ class _Collector:
         records["state"][where] = memory[:, : records["state"].shape[2]]
         if self._spec.labels:
             records["labels"][where] = [env.labels() for env in envs]
+        if taught := [at for at, env in enumerate(envs) if env.advice is not None]:
+            costs = np.array([envs[at].advice for at in taught])
+            records["advice"][rows[taught], where[1][taught]] = advised_against(costs, self._spec)
         self._counts[rows] += 1
         return seen
 
@@ -128,24 +144,34 @@ class _Collector:
                 records["terminal"][row, self._counts[row] - 1] = env.terminal
                 if not env.terminal:
                     self.observe(rows[at : at + 1])
-                self._episodes[row].append(env.episode())
+                self._ended[row].append(self._ending(row))
                 self._next_episode(row)
 
     def rollout(self) -> Rollout:
         self._states["index"] = [len(env.actions) for env in self._envs]
-        self._states["stake"] = [env.stake for env in self._envs]
-        return Rollout(self._counts, self._states, [episode for own in self._episodes for episode in own])
+        self._states["scale"] = [env.scale for env in self._envs]
+        return Rollout(self._counts, self._states, [ending for own in self._ended for ending in own])
 
     def _choose(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         config, spec = self._chunk.config, self._spec
-        if (led := self._led[rows]).any():
-            stored = self._records["labels"][rows[led], self._counts[rows[led]] - 1]
-            labels = dict(zip(spec.labels, stored.T[..., None], strict=True))
-            values[led] = among_the_best(values[led], steering(self._workspace.effects, labels), spec)
+        if (follows := self._follows[rows]).any():
+            against = self._records["advice"][rows, self._counts[rows] - 1]
+            values = np.where(against & follows[:, None], values.min(1, keepdims=True) - _OUT_OF_THE_RUNNING, values)
+        if isinstance(config.exploration, Part):
+            return plugged(config.exploration, values, spec, [self.rngs[row] for row in rows], self._chunk.progress)
         if config.exploration == "boltzmann":
             return boltzmann(values, spec, config.temperature, [self.rngs[row] for row in rows])
         taken = self._taken[rows]
         return greedy(values, spec, unless=self._random_actions[rows, taken - taken % config.epsilon_hold])
+
+    def _ending(self, row: int) -> Ending:
+        env, state, games = self._envs[row], self._states[row], len(self._chunk.guidance)
+        episode = env.episode() | ({"scenario": env.config.scenario.name} if games > 1 else {})
+        episode |= {"taught": True} if state["taught"] else {}
+        return Ending((self._first + row) % games, int(state["stage"]), episode, env.hint_moments())
+
+    def _is_taught(self, row: int) -> bool:
+        return self._guidance[row].teaching and is_taught(self._first + row, len(self._chunk.guidance))
 
     def _seed(self, row: int) -> int:
         episode, stage = int(self._states["episode"][row]), int(self._states["stage"][row])
@@ -155,11 +181,12 @@ class _Collector:
     def _next_episode(self, row: int) -> None:
         state = self._states[row]
         state["episode"], state["stage"], state["memory"] = state["episode"] + 1, self._chunk.stage, 0
+        state["taught"] = self._is_taught(row)
         self._reset(row, [])
 
     def _reset(self, row: int, actions: list[Action]) -> None:
         try:
-            self._envs[row].reset(self._seed(row), actions)
+            self._envs[row].reset(self._seed(row), actions, taught=bool(self._states["taught"][row]))
         except EpisodeLost as lost:
             if actions:  # its earlier steps are stored, and the replay cannot mark a break after them
                 raise

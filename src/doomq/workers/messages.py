@@ -9,6 +9,12 @@ from doomq.experience import Episode
 from doomq.parts.part import Part
 
 MAX_LOST_IN_A_ROW = 5
+_TAUGHT_EVERY = int(__import__("os").environ.get("TE", 2))
+
+
+def is_taught(env: int, games: int) -> bool:
+    """Environments take the scenarios in turn. A teacher costs time, and those without it measure the pupil."""
+    return env // games % _TAUGHT_EVERY == 0
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,14 @@ class CollectorConfig:
         return 2 * self.chunk + MAX_LOST_IN_A_ROW
 
 
+class Guidance(NamedTuple):
+    """How much one scenario's aids count in a round."""
+
+    teaching: bool = False  # in episodes that begin now
+    leading: float = 0.0  # the chance that a taught environment keeps to the advised choices
+    hint_weights: list[float] | None = None
+
+
 class Chunk(NamedTuple):
     """What holds for every environment in one round."""
 
@@ -33,10 +47,9 @@ class Chunk(NamedTuple):
     seed: int  # the run's
     steps_done: int
     epsilon: float
+    guidance: list[Guidance]  # for each scenario
     progress: float = 0.0  # the share of the run that is done
     stage: int = 0  # of the curriculum, for episodes that begin now
-    led: float = 0.0  # the chance that an environment plays this chunk as its route advises
-    advised: bool = True  # until the advice on aiming has faded
 
 
 class Assignment(NamedTuple):
@@ -47,12 +60,19 @@ class Assignment(NamedTuple):
     states: np.ndarray
 
 
+class Ending(NamedTuple):
+    game: int
+    stage: int
+    episode: Episode
+    moments: np.ndarray | None  # for the hints' evidence
+
+
 class Rollout(NamedTuple):
     """The frames and records themselves are in the shared buffers."""
 
     counts: np.ndarray  # of each environment's records
     states: np.ndarray
-    episodes: list[Episode]
+    ended: list[Ending]
 
 
 class ValuesRequest(NamedTuple):

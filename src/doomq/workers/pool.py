@@ -1,6 +1,7 @@
 """Worker processes, one for each core with work. One that dies or freezes is replaced and does its job again."""
 
 import contextlib
+import itertools
 import logging
 import os
 import select
@@ -11,14 +12,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from doomq.env.config import EnvConfig
 from doomq.env.engine import GRACE
-from doomq.env.guide import Route
 from doomq.errors import RunError
 from doomq.experience import Weights
 from doomq.machine import pinned
@@ -27,7 +26,7 @@ from doomq.workers import lifeline
 from doomq.workers.buffers import shared_file
 from doomq.workers.channel import Channel
 from doomq.workers.messages import Note
-from doomq.workers.workspace import Workspace, follow, load
+from doomq.workers.workspace import Workspace, in_game, load, reconfigure
 
 log = logging.getLogger("doomq")
 ATTEMPTS = 3
@@ -38,8 +37,8 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Worker:
-    def __init__(self, pool: "Pool", envs: int, core: int) -> None:
-        self._pool, self._place = pool, (envs, core)
+    def __init__(self, pool: "Pool", envs: range, core: int) -> None:
+        self._pool, self.envs, self._core = pool, envs, core
         self._weights: tuple | None = None
         self._deaths = 0  # over the current job
         self._start()
@@ -114,11 +113,11 @@ class Worker:
                 start_new_session=True,
             )
         self._channel = Channel(ours)
-        patience = self._pool.game[0].engine_deadline + GRACE
+        patience = self._pool.configs[0].engine_deadline + GRACE
         threading.Thread(
             target=lifeline.kill_if_frozen, args=(self._process, self._scratch, patience), daemon=True
         ).start()
-        self.tell((*self._pool.game, *self._place))
+        self.tell((self._pool.configs, self._pool.architecture, self.envs, self._core))
 
     def _replace(self) -> None:
         log.warning("a worker process died or froze; starting another")
@@ -134,15 +133,20 @@ class Pool:
     """`shares` counts the training environments on the last cores; other cores get a worker when jobs need one."""
 
     def __init__(
-        self, env: EnvConfig, architecture: Architecture, cores: Sequence[int], shares: Sequence[int] = ()
+        self,
+        env: EnvConfig | Sequence[EnvConfig],
+        architecture: Architecture,
+        cores: Sequence[int],
+        shares: Sequence[int] = (),
     ) -> None:
-        self.game, self.cores, self.shares = (env, architecture), cores, shares
+        self.configs = list(env) if isinstance(env, Sequence) else [env]  # one for each scenario
+        self.architecture, self.cores = architecture, cores
         self.warned: set[str] = set()
         self.shared_file = shared_file()
         self._idle_cores = list(cores[: len(cores) - len(shares)])
-        self.collectors = [
-            Worker(self, envs, core) for envs, core in zip(shares, cores[len(self._idle_cores) :], strict=True)
-        ]
+        bounds = itertools.pairwise(itertools.accumulate(shares, initial=0))
+        places = zip(bounds, cores[len(self._idle_cores) :], strict=True)
+        self.collectors = [Worker(self, range(*envs), core) for envs, core in places]
         self._workers = list(self.collectors)
         self.beside_learner = [] if self._idle_cores else self.collectors[:1]  # which has the first core
 
@@ -157,10 +161,10 @@ class Pool:
             worker.close()
         self.shared_file.close()
 
-    def follow(self, routes: Mapping[str, Route]) -> None:
-        """Have training episodes pay for progress along these, in later workers too."""
-        self.game = replace(self.game[0], routes=routes), self.game[1]
-        self.ask_all(self._workers, follow, routes)
+    def reconfigure(self, game: int, config: EnvConfig) -> None:
+        """In later workers too."""
+        self.configs[game] = config
+        self.ask_all(self._workers, reconfigure, game, config)
 
     def map(
         self,
@@ -169,11 +173,12 @@ class Pool:
         weights: Weights | None = None,
         check: Callable[[], None] = lambda: None,
         hear: Callable[[Note], None] = lambda _: None,
+        game: int = 0,
     ) -> Iterator[tuple[int, Result]]:
         """Each request's index and result, as they finish. `check` is called often, and raises to abandon the rest."""
         # A worker takes a second to start, which a couple of episodes would not repay.
         while self._idle_cores and (not self._workers or len(requests) > 3 * len(self._workers)):
-            self._workers.append(Worker(self, 0, self._idle_cores.pop()))
+            self._workers.append(Worker(self, range(0), self._idle_cores.pop()))
         if weights is not None:
             self.ask_all(self._workers, load, weights)
         waiting = list(enumerate(requests))[::-1]
@@ -182,7 +187,7 @@ class Pool:
             for worker in self._workers:
                 if waiting and worker not in busy:
                     busy[worker], arguments = waiting.pop()
-                    worker.ask(job, *arguments)
+                    worker.ask(in_game, game, job, *arguments)
             check()
             for worker in select.select(list(busy), [], [], 0.2)[0]:
                 if isinstance(answer := worker.answer(), Note):

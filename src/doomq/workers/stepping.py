@@ -23,27 +23,27 @@ class Stepped(NamedTuple):
     reward: float
     terminal: bool
     episode: Episode | None  # once it is over
-    stake: float
+    scale: float
     screen: np.ndarray | None  # if it was asked for
 
 
-def advance(workspace: Workspace, moment: Moment, action: Action | None, stake: float, screen: bool = False) -> Stepped:
+def advance(workspace: Workspace, moment: Moment, action: Action | None, scale: float, screen: bool = False) -> Stepped:
     """Without an action, it starts the episode."""
     (env,) = workspace.envs
     if action is None or (env.seed, env.actions) != moment:
         env.reset(*moment)
-    return _step(env, action, stake, screen)
+    return _step(env, action, scale, screen)
 
 
-def go_on(workspace: Workspace, seed: int, steps: int, action: Action, stake: float, screen: bool) -> Stepped | None:
+def go_on(workspace: Workspace, seed: int, steps: int, action: Action, scale: float, screen: bool) -> Stepped | None:
     """As `advance`, without the cost of sending every earlier action. None from a new worker, which needs them."""
     (env,) = workspace.envs
-    return _step(env, action, stake, screen) if (env.seed, len(env.actions)) == (seed, steps) else None
+    return _step(env, action, scale, screen) if (env.seed, len(env.actions)) == (seed, steps) else None
 
 
-def _step(env: Env, action: Action | None, stake: float, screen: bool) -> Stepped:
-    env.stake = stake
+def _step(env: Env, action: Action | None, scale: float, screen: bool) -> Stepped:
+    env.scale = scale
     reward = 0.0 if action is None else float(env.step(action))
     picture = np.concatenate(env.observer.pictures, 2).transpose(2, 0, 1)
     episode, shown = env.episode() if env.over else None, env.state.screen_buffer if screen else None
-    return Stepped(picture, np.concatenate(env.observer.inputs), reward, env.terminal, episode, env.stake, shown)
+    return Stepped(picture, np.concatenate(env.observer.inputs), reward, env.terminal, episode, env.scale, shown)

@@ -19,13 +19,15 @@ from doomq.errors import RunError
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.workers import lifeline
 from doomq.workers.channel import Channel
+from doomq.workers.messages import is_taught
 from doomq.workers.workspace import Workspace
 
 
-def _start_envs(config: EnvConfig, envs: int, core: int) -> list[Env]:
+def _start_envs(configs: list[EnvConfig], envs: range, core: int) -> list[Env]:
     # Engines start on any free core.
     with ThreadPoolExecutor(2) as starter:
-        started = list(starter.map(Env, [config] * envs))
+        games = len(configs)
+        started = list(starter.map(lambda env: Env(configs[env % games], taught=is_taught(env, games)), envs))
     # Waking an engine on another core costs more than its step.
     pin([core])
     for env in started:
@@ -36,7 +38,7 @@ def _start_envs(config: EnvConfig, envs: int, core: int) -> list[Env]:
 def serve(channel: Channel, shared_file: int) -> None:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
-    config, architecture, envs, core = channel.receive()
+    configs, architecture, envs, core = channel.receive()
 
     def tell(result: Any) -> None:
         channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
@@ -45,7 +47,7 @@ def serve(channel: Channel, shared_file: int) -> None:
     while True:
         try:
             workspace = workspace or Workspace(
-                config, architecture, _start_envs(config, envs, core), shared_file, tell, channel.receive
+                configs, architecture, _start_envs(configs, envs, core), shared_file, tell, channel.receive
             )
             job, arguments, named = channel.receive()
             result = job(workspace, *arguments, **named)

@@ -1,72 +1,77 @@
 """What a worker keeps between jobs. A job is any module-level function that takes this first."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
-from doomq.advice import Effects, effects_of
 from doomq.env.config import EnvConfig
 from doomq.env.env import Env
-from doomq.env.guide import Route
-from doomq.env.scout import Scout
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.policy.fast import Policy
 from doomq.workers.buffers import Buffers
 from doomq.workers.messages import CollectorConfig
 
+Kept = TypeVar("Kept")
+
 
 @dataclass
 class Workspace:
-    config: EnvConfig
+    configs: list[EnvConfig]  # one for each scenario of the run
     architecture: Architecture
     envs: list[Env]  # for training
     shared_file: int
     tell: Callable[[Any], None] = lambda _: None  # the trainer, in the middle of a job
     hear: Callable[[], Any] = list  # its answer
+    game: int = 0  # the scenario that the present job is about
+    _spares: dict[int, Env] = field(default_factory=dict)
+    _kept: tuple[Any, Any] | None = None
     _buffers: Buffers | None = None
-    _scouting: tuple[str, Scout] | None = None  # one map at a time
 
-    @cached_property
+    @property
+    def config(self) -> EnvConfig:
+        return self.configs[self.game]
+
+    @property
     def spare(self) -> Env:
-        """Apart from the training ones, so that evaluations never disturb them. It has no labels."""
-        return Env(replace(self.config, view=replace(self.config.view, labels=())))
+        """Apart from the training ones, so that evaluations never disturb them."""
+        if self.game not in self._spares:
+            self._spares[self.game] = Env(self.config, shaped=False)
+        return self._spares[self.game]
 
     @cached_property
     def policy(self) -> Policy:
         return Policy(self.architecture)
 
-    @cached_property
-    def effects(self) -> Effects:
-        return effects_of(self.config.view.spec, self.config.frame_skip)
-
     def buffers(self, config: CollectorConfig) -> Buffers:
         self._buffers = self._buffers or Buffers(self.shared_file, self.architecture, config)
         return self._buffers
 
-    def scout(self, map_name: str) -> Scout:
-        if not self._scouting or self._scouting[0] != map_name:
-            self.dismiss_scout()
-            self._scouting = map_name, Scout(self.config, map_name)
-        return self._scouting[1]
-
-    def dismiss_scout(self) -> None:
-        if self._scouting:
-            self._scouting[1].engine.kill()
-        self._scouting = None
+    def keep(self, make: Callable[[EnvConfig, str], Kept], map_name: str) -> Kept:
+        """Something with an engine of its own on one map. It is closed when another is asked for."""
+        if not self._kept or self._kept[0] != (make, self.game, map_name):
+            if self._kept:
+                self._kept[1].close()
+            self._kept = (make, self.game, map_name), make(self.config, map_name)
+        return self._kept[1]
 
 
 def ready(_: Workspace) -> None:
     """Answering is the job."""
 
 
-def follow(workspace: Workspace, routes: Mapping[str, Route]) -> None:
-    """Before any training episode has begun."""
-    workspace.config = replace(workspace.config, routes=routes)
-    for env in [*workspace.envs, workspace.spare] if routes else []:
-        env.follow(routes)
-    workspace.dismiss_scout()
+def in_game(workspace: Workspace, game: int, job: Callable[..., Any], *arguments: Any) -> Any:
+    workspace.game = game
+    return job(workspace, *arguments)
+
+
+def reconfigure(workspace: Workspace, game: int, config: EnvConfig) -> None:
+    """With other terms or another teacher, before any training episode has begun."""
+    for env in [*workspace.envs, *workspace._spares.values()]:
+        if env.config is workspace.configs[game]:
+            env.config = config
+    workspace.configs[game] = config
 
 
 def load(workspace: Workspace, weights: Weights) -> None:

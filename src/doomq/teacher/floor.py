@@ -10,7 +10,7 @@ import vizdoom
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from doomq.env.landmarks import Line
+from doomq.teacher.landmarks import Line
 
 _CELL, _DOT = 32, 4  # map units: the ways' grid, and the finer one on which walls are drawn
 _DOTS = _CELL // _DOT

@@ -10,11 +10,11 @@ import vizdoom
 
 from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine
-from doomq.env.landmarks import Line
 from doomq.env.levels import Level
+from doomq.teacher.landmarks import Line
 
 if TYPE_CHECKING:
-    from doomq.env.floor import Floor
+    from doomq.teacher.floor import Floor
 
 _floors: dict[tuple[str, ...], "Floor | None"] = {}
 
@@ -26,7 +26,7 @@ def walls(config: EnvConfig, map_name: str) -> list[Line]:
 
 def floor(config: EnvConfig, level: Level) -> "Floor | None":
     """None if the scenario hides its map, with viz_nocheat, or the map is too large to list."""
-    from doomq.env.floor import floor_of  # SciPy would slow every worker's start
+    from doomq.teacher.floor import floor_of  # SciPy would slow every worker's start
 
     if (key := (config.scenario.text, *config.scenario.hashes().values(), level.map)) not in _floors:
         _floors[key] = floor_of(sectors) if (sectors := _sectors(config, level)) else None

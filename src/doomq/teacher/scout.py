@@ -9,14 +9,15 @@ import numpy as np
 import vizdoom
 
 from doomq.env.config import EnvConfig
-from doomq.env.engine import Engine, EngineFailure
+from doomq.env.engine import Engine, EngineFailure, has_left, keep_lists
 from doomq.env.env import START_ATTEMPTS
-from doomq.env.guide import Route
 from doomq.env.levels import Level
-from doomq.env.rehearsal import Rehearsal, rehearse
-from doomq.env.walker import Walker, has_left, keep_lists, prepare
 from doomq.errors import RunError
 from doomq.spec import Spec
+from doomq.teacher.landmarks import landmarks_of
+from doomq.teacher.rehearsal import Rehearsal, rehearse
+from doomq.teacher.route import Route
+from doomq.teacher.walker import NEEDS, Walker
 
 Result = TypeVar("Result")
 STEPS = 200
@@ -54,7 +55,7 @@ class Trail(NamedTuple):
 class Scout:
     def __init__(self, config: EnvConfig, map_name: str) -> None:
         self._config, self._level = config, Level(map_name, config.stages[-1].skill, 0)
-        self._landmarks = config.landmarks(map_name)
+        self._landmarks = landmarks_of(config, map_name)
         self._buttons = functools.lru_cache(4096)(functools.partial(wander, config.view.spec))
         self.engine = Engine(self._new_game, config.engine_deadline)
         self._running = False
@@ -64,6 +65,9 @@ class Scout:
 
     def rehearse(self, route: Route, episode: int) -> Rehearsal:
         return self._surely(lambda: rehearse(self.engine, self._level, self._config, route, episode))
+
+    def close(self) -> None:
+        self.engine.close()
 
     def _surely(self, play: Callable[[], Result]) -> Result:
         for _ in range(START_ATTEMPTS):
@@ -78,11 +82,9 @@ class Scout:
         raise RunError(f"the engine keeps failing in the search of {self._level.map}: {why}")
 
     def _new_game(self) -> vizdoom.DoomGame:
-        game = self._config.new_game(0, self._level)
+        game = self._config.new_game(0, self._level, NEEDS if self._landmarks else ())
         game.add_game_args("-nomonsters")
         game.set_living_reward(0)
-        if self._landmarks:
-            prepare(game)
         # Nobody looks, so the less that is drawn the better.
         game.set_labels_buffer_enabled(False)
         game.set_screen_format(vizdoom.ScreenFormat.GRAY8)

@@ -6,33 +6,14 @@ from collections.abc import Sequence
 
 import vizdoom
 
-from doomq.env.landmarks import Landmark
+from doomq.env.engine import keep_lists
+from doomq.teacher.landmarks import Landmark
 
 Position = tuple[float, float, float]
 
 _VARIABLES = [getattr(vizdoom.GameVariable, name) for name in ("POSITION_X", "POSITION_Y", "POSITION_Z", "ANGLE")]
+NEEDS = ("objects", "sectors")  # of the engine, where there are landmarks
 _NEAR = 140  # map units: the reach of USE, and a running step
-
-
-def prepare(game: vizdoom.DoomGame) -> None:
-    """Before the game starts. The lists are dear, so `keep_lists` stops the engine from updating them."""
-    game.set_objects_info_enabled(True)
-    game.set_sectors_info_enabled(True)
-
-
-def keep_lists(game: vizdoom.DoomGame, objects: bool = False, sectors: bool = False) -> None:
-    game.send_game_command(f"viz_objects {objects:d}")
-    game.send_game_command(f"viz_sectors {sectors:d}")
-
-
-def has_left(game: vizdoom.DoomGame) -> bool:
-    """By the exit: the episode is over, and neither by death nor by the clock."""
-    return game.is_episode_finished() and not (game.is_player_dead() or game.is_episode_timeout_reached())
-
-
-def bearing(way: complex, facing: complex) -> float:
-    """Degrees to the left."""
-    return math.degrees(cmath.phase(way / facing))
 
 
 class Walker:

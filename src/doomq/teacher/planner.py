@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from doomq.env.guide import CELL, Cell, Route, Signpost
-from doomq.env.landmarks import Landmark
-from doomq.env.rehearsal import Holdup
-from doomq.search.moves import GOAL, Moves
+from doomq.teacher.landmarks import Landmark
+from doomq.teacher.moves import GOAL, Moves
+from doomq.teacher.rehearsal import Holdup
+from doomq.teacher.route import CELL, Cell, Route, Signpost
 
 _LONGEST = 96  # map units in a step; more is a teleport
 _SETBACK = 160  # a step that lengthens the way by more than this has gone wrong, as a fall does

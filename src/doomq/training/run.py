@@ -19,12 +19,21 @@ from doomq.progress import Progress
 from doomq.recipe.settings import Recipe
 from doomq.store.checkpoint import Checkpoint
 from doomq.store.folder import RunFolder
+from doomq.training.launch import has_room_to_spare, launched
 from doomq.training.plan import warnings_for
-from doomq.training.rig import rig_up
-from doomq.training.session import Onlookers, Session
+from doomq.training.session import Hooks, Session
 from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
+_AIDS_IN_WORDS = {
+    "teacher": "a teacher if it passes its trial",
+    "search": "a search if reward is rare",
+    "hints": "hints",
+    "shaping": "shaping",
+    "labels": "labels for a loss or a reward",
+    "curriculum": "a curriculum",
+    "demonstrations": "demonstrations",
+}
 
 
 def carry_on(
@@ -32,10 +41,10 @@ def carry_on(
     blueprint: Blueprint,
     checkpoint: Checkpoint | None,
     device: str,
-    onlookers: Onlookers,
+    hooks: Hooks,
     report: bool,
 ) -> None:
-    taken = checkpoint.state["tally"]["steps"] if checkpoint else 0
+    taken = checkpoint.state["stats"]["steps"] if checkpoint else 0
     if taken > blueprint.recipe.steps:
         raise InputError(f"steps is the run's total, and this run has already taken {taken:,}")
     advice = f"carry on with: doomq resume {shlex.quote(str(folder.path))}"
@@ -46,23 +55,26 @@ def carry_on(
                 folder.update_info(status=status, error=error)
 
     try:
-        with Interrupts() as interrupts, Progress(onlookers.progress) as progress:
-            progress.say(_headline(folder, blueprint, taken))
+        with Interrupts() as interrupts, Progress(hooks.progress) as progress:
+            progress.say(_headline(folder, blueprint, taken, device))
             for warning in warnings_for(blueprint):
                 log.warning("%s", warning)
-            with rig_up(blueprint, folder.info()["seed"], device) as rig:
-                session = Session(folder, blueprint, rig, progress, interrupts, onlookers)
+            with launched(blueprint, folder.info()["seed"], device) as (trainer, hardware):
+                session = Session(folder, blueprint, trainer, hardware, progress, interrupts, hooks)
                 if checkpoint:
                     session.restore(checkpoint)
                 session.train()
                 session.finish()
                 at_no_risk("diagnosis", session.diagnose)
                 if report:
-                    illustrate(folder, blueprint.recipe, rig.pool, rig.trainer.weights())
+                    illustrate(folder, blueprint.recipe, trainer.pool, trainer.weights())
                 interrupts.check()
     except Interrupted as stop:
         mark("interrupted")
         raise Interrupted(stop.number, f"stopped and saved; {advice}") from None
+    except SystemExit:  # a callback's, once the run is saved
+        mark("interrupted")
+        raise
     except (RunError, OSError) as error:
         why = (
             str(error) if isinstance(error, RunError) else f"cannot write to {folder.path}: {error.strerror}; {advice}"
@@ -94,7 +106,7 @@ def at_no_risk(what: str, make: Callable[[], object]) -> None:
         log.warning("the results are saved, but there is no %s: %s", what, error)
 
 
-def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
+def _headline(folder: RunFolder, blueprint: Blueprint, taken: int, device: str) -> str:
     recipe, scenario = blueprint.recipe, blueprint.scenario
     notes = [f"from step {taken:,} to {recipe.steps:,}"]
     if blueprint.tuned is not None:
@@ -103,8 +115,8 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
         notes[-1] += f" (only the bundled {scenario.name} gets that scenario's own)"
     if bots := blueprint.env.stages[-1].bots:
         notes.append(f"against {bots} bots" + " outside its curriculum" * bool(recipe.curriculum))
-    if blueprint.aims:
-        notes.append("taught to aim from the engine's labels" + " and to run errands from its map" * recipe.errands)
+    aids = [_AIDS_IN_WORDS[aid] for aid in blueprint.aids]
+    notes.append(f"with aids ({', '.join(aids)})" if aids else "unaided")
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
     if encoder := blueprint.architecture.encoder:
@@ -113,4 +125,8 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int) -> str:
         notes.append(f"scaled down from {recipe.full_steps:,}")
     if not scenario.time_limit:
         notes.append(f"episodes limited to {blueprint.env.time_limit:,} tics")
-    return f"training {recipe.name} on {scenario.name} {', '.join(notes)}, in {folder.path}"
+    names = " and ".join(env.scenario.name for env in blueprint.envs)
+    line = f"training {recipe.name} on {names} {', '.join(notes)}, in {folder.path}"
+    if has_room_to_spare(blueprint, device) and not recipe.full_steps:  # a paper's recipe is as large as it is
+        line += "; this machine could do much more, with --recipe large"
+    return line

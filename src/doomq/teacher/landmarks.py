@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
+from doomq.env.config import EnvConfig
 from doomq.env.wad import Wad
 
 Box = tuple[float, float, float, float]  # left, bottom, right, top
@@ -38,6 +39,10 @@ class Landmark(NamedTuple):
     opens: list[Box]
     key: str  # its colour, or else "" for a switch or a trip line
     sectors: dict[int, tuple[int, int]]  # those that it moves, with the floor and the ceiling that they start with
+
+
+def landmarks_of(config: EnvConfig, map_name: str) -> list[Landmark]:
+    return landmarks(config.scenario.home(map_name), map_name, config.skill)
 
 
 def landmarks(wad: Wad, map_name: str, skill: int = 3) -> list[Landmark]:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from doomq import machine
 from doomq.build import Blueprint
@@ -12,24 +12,19 @@ from doomq.workers.pool import Pool
 from doomq.workers.workspace import ready
 
 if TYPE_CHECKING:
-    from doomq.training.trainer import Trainer
+    from doomq.training.loop import Trainer
 
 NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
-class Rig(NamedTuple):
-    trainer: "Trainer"
-    pool: Pool
-    hardware: dict[str, Any]
-
-
 @contextlib.contextmanager
-def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
+def launched(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[tuple["Trainer", dict[str, Any]]]:
+    """Gives the trainer, and the hardware that it runs on."""
     cores = machine.allowed_cores()
     plan = share_cores(blueprint, cores, on_gpu=_has_gpu(device_name))
-    with Pool(blueprint.env, blueprint.architecture, cores, plan.shares) as pool:
+    with Pool(blueprint.envs, blueprint.architecture, cores, plan.shares) as pool:
         from doomq.network.device import choose_device, device_name_of, repeatable
-        from doomq.training.trainer import Trainer
+        from doomq.training.loop import Trainer
 
         device = choose_device(device_name)
         machine.keep_freed_memory()
@@ -43,7 +38,18 @@ def rig_up(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[Rig]:
                 "precision": "bf16" if trainer.learner.bf16 else "fp32",
             }
             with machine.pinned(plan.learner), contextlib.closing(trainer.sampler):
-                yield Rig(trainer, pool, hardware)
+                yield trainer, hardware
+
+
+def has_room_to_spare(blueprint: Blueprint, device_name: str) -> bool:
+    """Whether this machine could do much more than the recipe asks of it."""
+    cores, gpu = machine.allowed_cores(), _has_gpu(device_name)
+    plan = share_cores(blueprint, cores, on_gpu=gpu)
+    return (
+        len(cores) >= 8 and blueprint.recipe.players < len(cores)
+        if gpu
+        else len(cores) >= max(16, 2 * len([*plan.learner, *plan.shares]))
+    )
 
 
 def _has_gpu(device_name: str) -> bool:

@@ -3,18 +3,16 @@
 import cmath
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import vizdoom
 
 from doomq.env.derived import POSITION
-from doomq.env.labels import Spotter
-from doomq.env.walker import bearing, keep_lists
-from doomq.spec import EITHER, SHOULD_ADVANCE
-
-if TYPE_CHECKING:
-    from doomq.env.floor import Floor
+from doomq.env.engine import keep_lists
+from doomq.env.env import Env
+from doomq.teacher import layout
+from doomq.teacher.effects import Effects, bearing
 
 
 class _Gun(NamedTuple):
@@ -42,18 +40,18 @@ _AT_HAND = 200  # map units: among things this near, worth matters more than dis
 # there would only teach it to dither.
 _TURNING_BACK, _OUTSET = 3000, 160
 _AHEAD = 3  # places along the way; with more, the player cuts corners and sticks
+_ON_COURSE = 8  # degrees
 
 
 class Errands:
     """Of one episode, whose first state has the engine's list of objects."""
 
-    def __init__(self, game: vizdoom.DoomGame, floor: "Floor", spotter: Spotter) -> None:
-        self._game, self._spotter, self._floor = game, spotter, floor
+    def __init__(self, env: Env, kinds: tuple[str, ...]) -> None:
+        self._game, self._kinds, self._floor = env.engine.game, kinds, layout.floor(env.config, env.level)
         self._way, self._hunting, self._steps = np.zeros(0, complex), False, 0
-        self.bearing: float = EITHER
 
-    def follow(self, state: vizdoom.GameState, readings: Mapping[str, float]) -> None:
-        """After the spotter has looked."""
+    def bearing(self, state: vizdoom.GameState, readings: Mapping[str, float], held: bool) -> float | None:
+        """Once for each step. `held` is whether an enemy is too near to be hunted any further."""
         here = complex(readings["POSITION_X"], readings["POSITION_Y"])
         facing = cmath.rect(1, math.radians(readings["ANGLE"]))
         if self._steps % _RETHINK == 0:
@@ -62,16 +60,15 @@ class Errands:
         self._steps += 1
         if self._steps % _RETHINK == 0:
             keep_lists(self._game, objects=True)
-        self.bearing = EITHER
-        if len(self._way) and not (self._hunting and self._spotter.labels[SHOULD_ADVANCE] == 0):
-            ahead = self._way[min(int(abs(self._way - here).argmin()) + _AHEAD, len(self._way) - 1)]
-            self.bearing = bearing(ahead - here, facing)
+        if not len(self._way) or (self._hunting and held):
+            return None
+        return bearing(self._way[min(int(abs(self._way - here).argmin()) + _AHEAD, len(self._way) - 1)] - here, facing)
 
     def _choose(self, things: list[vizdoom.Object], worth: dict[str, float], here: complex, facing: complex) -> None:
         """The way to the thing that is worth most for its distance."""
-        self._way, worth = self._way[:0], worth | dict.fromkeys(self._spotter.kinds, 1.0)
+        self._way, worth = self._way[:0], worth | dict.fromkeys(self._kinds, 1.0)
         wanted = [(own, thing) for thing in things if (own := worth.get(thing.name, worth.get(thing.category)))]
-        if not wanted:
+        if not (wanted and self._floor):
             return
         places = np.array([complex(thing.position_x, thing.position_y) for _, thing in wanted])
         ways, cells = self._floor.ways_from(here), self._floor.cells(places)
@@ -80,7 +77,19 @@ class Errands:
         appeal = np.array([own for own, _ in wanted]) / costs
         if appeal[best := int(appeal.argmax())]:
             self._way = np.append(self._floor.way_to(cells[best], ways)[:-1], places[best])
-            self._hunting = wanted[best][1].category in self._spotter.kinds
+            self._hunting = wanted[best][1].category in self._kinds
+
+
+def running(effects: Effects, way: float, may_turn: bool) -> np.ndarray:
+    """The costs of running in the nearest of eight directions, so that the player can go one way and aim another."""
+    forward, left = (abs(way) < 67.5) - (abs(way) > 112.5), ((way > 0) - (way < 0)) * (abs(abs(way) - 90) < 67.5)
+    costs = abs(effects.forward - forward) + abs(effects.left - left)
+    return costs + np.maximum(abs(effects.sweep - way) - _ON_COURSE, 0) - effects.run if may_turn else costs
+
+
+def arming(effects: Effects, slot: int) -> np.ndarray:
+    """Without that weapon's own button, going round them all is the next best."""
+    return (effects.slot != slot) * (2.0 - ((effects.slot == -1) & (slot > 0)))
 
 
 def wants(readings: Mapping[str, float]) -> dict[str, float]:

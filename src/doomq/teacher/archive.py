@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from doomq.env.scout import Departure, Leg, Trail
+from doomq.teacher.scout import Departure, Leg, Trail
 
 PLACE = (96, 96, 48)  # map units
 _STEPS_A_WOUND = 3  # a point of health is worth a detour of this many steps

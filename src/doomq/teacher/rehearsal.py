@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doomq.advice import AS_GOOD, effects_of, steering
 from doomq.env.config import EnvConfig
 from doomq.env.engine import Engine
-from doomq.env.guide import PATIENCE, STRIDE, Guide, Route
 from doomq.env.levels import Level
-from doomq.env.walker import Position
+from doomq.policy.exploration import AS_GOOD
+from doomq.teacher.effects import effects_of
+from doomq.teacher.route import PATIENCE, STRIDE, Guide, Route
+from doomq.teacher.walker import Position
 
 _CLUMSINESS = 0.05  # the chance of a random choice in each group
 
@@ -33,20 +34,17 @@ def rehearse(engine: Engine, level: Level, config: EnvConfig, route: Route, epis
     game, spec, rng = engine.game, config.view.spec, np.random.default_rng(episode)
     with engine.watched():
         level.begin(game, episode)
-    guide, effects, tics = Guide(route, game, config.frame_skip, 0), effects_of(spec, config.frame_skip), 0
+    guide, effects, tics = Guide(route, game, config.frame_skip), effects_of(spec, config.frame_skip), 0
     worst = latest = Holdup(0, 0, guide.walker.position, guide.distance)
     while not guide.stalled:
-        faults = steering(effects, {name: np.array([label]) for name, label in guide.advice().items()})
-        groups = np.split(faults + AS_GOOD * rng.random(len(faults)), spec.starts[1:])
-        action = (int(rng.integers(len(own)) if rng.random() < _CLUMSINESS else own.argmin()) for own in groups)
-        buttons = spec.press(tuple(action))
-        guide.note(spec.buttons, buttons)
+        groups = np.split(guide.costs(effects) + AS_GOOD * rng.random(sum(spec.sizes)), spec.starts[1:])
+        action = tuple(int(rng.integers(len(own)) if rng.random() < _CLUMSINESS else own.argmin()) for own in groups)
         with engine.watched():
-            game.make_action(buttons, config.frame_skip)
+            game.make_action(spec.press(action), config.frame_skip)
         tics += config.frame_skip
         if game.is_episode_finished():
             break
-        guide.follow()
+        guide.follow(spec, action)
         if not guide.waited:
             latest = Holdup(0, route.stage(guide.walker), guide.walker.position, guide.distance)
         worst = max(worst, latest._replace(tics=guide.waited), key=lambda holdup: holdup.tics)

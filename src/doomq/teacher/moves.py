@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from doomq.env.guide import CELL, Cell
-from doomq.env.scout import Trail
 from doomq.experience import Weights
+from doomq.teacher.route import CELL, Cell
+from doomq.teacher.scout import Trail
 
 GOAL = 0  # as a cell's number
 _MOVE = np.dtype(
