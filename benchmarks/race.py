@@ -30,7 +30,7 @@ def doomq_race(cfg, goal, seeds, lengths):
     tried = []
     for steps in lengths:
         # No advice on aiming, which the peers could not learn from.
-        settings = flags({"steps": steps, "test_episodes": 0, "eval_episodes": EPISODES, "aim_loss": 0})
+        settings = flags({"steps": steps, "test_episodes": 0, "eval_episodes": EPISODES, "teacher": "none"})
         for seed in seeds:
             with tempfile.TemporaryDirectory() as out:
                 run = doomq_json("train", cfg, "--seed", seed, "--out", out, "--no-report", *settings)

@@ -99,6 +99,7 @@ def random_batch(recipe, architecture):
         continues=continues,
         weights=np.ones(trained, np.float32),
         labels=np.zeros((*trained, 0), np.float32),
+        advice=np.zeros((recipe.sequence, recipe.batch, 0), bool),
         anchors=np.zeros((2, recipe.batch)),
     )
     return batch, torch.from_numpy(pictures).permute(0, 1, 2, 5, 3, 4).flatten(2, 3).contiguous()

@@ -47,10 +47,10 @@ def start():
     """Starts an environment in this process, and its episode 5."""
     envs = []
 
-    def start(scenario, recipe="fast", **settings):
+    def start(scenario, recipe="fast", taught=False, **settings):
         blueprint = planned(scenario, recipe, **settings)
-        envs.append(Env(blueprint.env))
-        envs[-1].reset(5)
+        envs.append(Env(blueprint.env, taught=taught))
+        envs[-1].reset(5, taught=taught)
         return envs[-1], blueprint
 
     yield start

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import tomli_w
 import torch
-from doomq.advice import effects_of
 
 import doomq
 from doomq.build import build
@@ -18,7 +17,7 @@ from doomq.learning.losses import td_targets
 from doomq.learning.minibatch import Minibatch
 from doomq.network.model import build_network
 from doomq.network.stochastic import StochasticMode
-from doomq.policy.exploration import among_the_best, greedy
+from doomq.policy.exploration import advised_against, greedy
 from doomq.recipe.loading import parse_overrides
 from doomq.recipe.settings import Recipe
 from doomq.replay.ring import Replay
@@ -93,11 +92,14 @@ def quietly(scenario, **options):
     return doomq.train(scenario, **{"progress": False, "report": False} | options)
 
 
-def advised(spec, advice, labels, frame_skip=4):
-    """The action that presses least among those recommended."""
-    faults = advice(effects_of(spec, frame_skip), {name: np.array([[value]]) for name, value in labels.items()})
-    idleness = -np.count_nonzero(spec.choices, axis=1)[None].astype(float)
-    return tuple(greedy(among_the_best(idleness, faults, spec), spec)[0].tolist())
+def advised(spec, costs):
+    """The action that presses least among those that a teacher's costs advise."""
+    idleness = -np.count_nonzero(spec.choices, axis=1) - 99.0 * advised_against(costs[None], spec)
+    return tuple(greedy(idleness, spec)[0].tolist())
+
+
+def pressed_by(spec, action):
+    return {name: value for name, value in zip(spec.buttons, spec.press(action), strict=True) if value}
 
 
 def as_flags(settings):

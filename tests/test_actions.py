@@ -47,7 +47,7 @@ def test_groups_that_are_left_alone_are_never_pressed(joint):
 def test_the_settings_for_combat_follow_from_the_buttons_and_not_the_name(tmp_path):
     analog = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK }")
     small = wads.write_room(tmp_path, name="deathmatch")
-    assert [planned(scenario).tuned for scenario in (analog, "deathmatch", small)] == ["combat", "arsenal", "gallery"]
+    assert [planned(scenario).tuned for scenario in (analog, "deathmatch", small)] == ["combat", "combat", "gallery"]
     assert planned(analog).architecture.spec.sizes == (2, 7, 2)
 
 
@@ -71,7 +71,6 @@ def test_a_choice_of_weapons_keeps_the_advice_on_against_monsters_and_changes_no
     guns = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
     assert planned(guns).recipe.aim_until == "never"
     assert planned("freedoom2", bots=2).recipe.aim_until == 0.7
-    assert "arsenal" not in planned("freedoom2").scenario.sections()
 
 
 @pytest.mark.parametrize("settings", [{}, {"dueling": True}, {"dueling": True, "head": "gaussian", "support": [-3, 5]}])

@@ -15,7 +15,7 @@ from doomq.network.model import build_network, export
 from doomq.recipe.loading import load_recipe
 from doomq.workers.buffers import shared_file
 from doomq.workers.collector import collect
-from doomq.workers.messages import Assignment, Chunk
+from doomq.workers.messages import Assignment, Chunk, Guidance
 from doomq.workers.workspace import Workspace
 
 
@@ -66,28 +66,26 @@ def test_a_cfgs_window_format_and_resolution_do_not_change_the_observation(start
     assert plain.any() and np.array_equal(plain, fancy)
 
 
-def chunk(env, blueprint, steps, stake=0.0):
+def chunk(env, blueprint, steps, scale=0.0):
     states, config = env_states(1, blueprint.architecture.state_size), replace(blueprint.collector, chunk=steps)
-    states["stake"], network = stake, build_network(blueprint.architecture)
+    states["scale"], network = scale, build_network(blueprint.architecture)
     with shared_file() as file:
-        workspace = Workspace(blueprint.env, blueprint.architecture, [env], file.fileno())
-        rollout = collect(workspace, export(network), Assignment(0, np.array([steps]), states), Chunk(config, 0, 0, 1))
+        workspace = Workspace([blueprint.env], blueprint.architecture, [env], file.fileno())
+        rollout = collect(
+            workspace, export(network), Assignment(0, np.array([steps]), states), Chunk(config, 0, 0, 1, [Guidance()])
+        )
     stored, _ = workspace.buffers(config).steps(np.pad(rollout.counts, (0, config.players - 1)))
-    return network, SimpleNamespace(steps=stored, episodes=rollout.episodes, stake=rollout.states["stake"][0])
-
-
-def test_hints_are_in_units_of_the_stake_and_at_most_one():
-    recipe, before = load_recipe("dqn", None, {"hints": {"HEALTH": [0.04, -0.01]}}), {"HEALTH": 100}
-    rewards = [reward_of(recipe, 1, before, {"HEALTH": health}, False, stake=20) for health in (110, 90, -100)]
-    assert rewards == pytest.approx([9, -1, -19])
+    return network, SimpleNamespace(
+        steps=stored, episodes=[own.episode for own in rollout.ended], scale=rollout.states["scale"][0]
+    )
 
 
 @pytest.mark.parametrize("scale", [0.01, 100])
-def test_the_stake_follows_the_scale_of_the_scenarios_reward(start, cfg, scale):
+def test_the_scale_follows_the_scenarios_reward(start, cfg, scale):
     text = CLEAN_CFG.replace("-2", str(-2 * scale))
     _, rollout = chunk(*start(cfg(text), **SMALL, frame_skip=4, discount=0.9), steps=2)
-    assert rollout.stake == pytest.approx(2 * scale * 4 / (1 - 0.9))
-    assert chunk(*start(cfg(text), **SMALL), steps=2, stake=1e6)[1].stake == 1e6
+    assert rollout.scale == pytest.approx(2 * scale * 4 / (1 - 0.9))
+    assert chunk(*start(cfg(text), **SMALL), steps=2, scale=1e6)[1].scale == 1e6
 
 
 def test_octaves_add_waves_of_each_variable_before_the_last_action(start):

@@ -13,7 +13,7 @@ from doomq.bundled import engine_folder
 from doomq.env import survey
 from doomq.env.rewards import Change, Step
 from doomq.env.scenario import load_scenario
-from doomq.evaluation.evaluate import game_for
+from doomq.evaluation.evaluate import games_for
 from doomq.store.agent_file import open_agent
 from doomq.training.plan import plan_run
 
@@ -69,7 +69,7 @@ def test_a_deathmatch_has_as_many_bots_as_its_starts_allow(tmp_path, start, thin
 def test_vizdooms_arenas_have_opponents_on_every_map_unless_none_are_asked_for():
     assert bots(planned("cig", maps="map02")) == [10, 7] and bots(planned("multi")) == [1, 1]
     assert bots(planned("cig", curriculum=[{"until": 0.5, "maps": "map02"}])) == [7, 7]
-    assert game_for(open_agent("cig"), settings={"maps": "map02"}).stages[-1].bots == 7
+    assert games_for(open_agent("cig"), settings={"maps": "map02"})[0].stages[-1].bots == 7
     alone = planned("cig", maps="map02", bots=0)
     assert (bots(alone), alone.env.measure) == ([0], "return") and "no opponents" in alone.notes[0]
 
@@ -77,7 +77,7 @@ def test_vizdooms_arenas_have_opponents_on_every_map_unless_none_are_asked_for()
 def test_a_stored_run_keeps_the_players_that_it_had():
     alone = planned("multi", bots=0)
     assert alone.recipe.bots == 0 and bots(build(alone.scenario, alone.recipe)) == [0]
-    assert planned("cig").recipe.bots == 0 and game_for(open_agent("cig")).stages == [(("MAP01",), 0, 7)]
+    assert planned("cig").recipe.bots == 0 and games_for(open_agent("cig"))[0].stages == [(("MAP01",), 0, 7)]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_another_scenario_is_played_by_its_own_rules(tmp_path):
     lines = (engine_folder() / "scenarios/cig.cfg").read_text().replace("cig.wad", "room.wad").replace("25200", "350")
     cfg, agent = write_room(tmp_path, lines, things=starts(3)), open_agent("cig")
     vars(agent)["recipe"] = agent.recipe.model_copy(update={"skill": 1, "bots": 12, "maps": ["MAP02"]})
-    game = game_for(agent, cfg)
+    (game,) = games_for(agent, cfg)
     assert (game.time_limit, game.stages) == (350, [(("MAP01",), 0, 2)])
     assert plan_run(load_scenario(cfg), None, {}, open_agent("cig")).env.time_limit == 350
 
@@ -138,7 +138,7 @@ def test_a_line_that_is_overridden_is_reported(tmp_path, lines, settings, note):
 
 
 def test_a_routes_settings_are_reported_where_there_can_be_none():
-    assert "route_loss has no effect" in planned("basic", route_loss=1).notes[0]
+    assert "route_reward has no effect" in planned("basic", route_reward=2).notes[0]
 
 
 def test_a_level_that_nobody_named_is_reported(cfg):

@@ -45,6 +45,7 @@ def mismatch_after_learning(scenario, settings):
         ones,
         ones,
         ones,
+        ones,
     )
     for seed in range(3):
         learner.update(batch, 1e-3, seed)

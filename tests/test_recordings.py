@@ -9,7 +9,7 @@ from helpers import SMALL, planned
 from wads import write_room
 
 import doomq
-from doomq.evaluation.evaluate import game_for
+from doomq.evaluation.evaluate import games_for
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.recordings.files import read_recordings
 from doomq.recordings.imitation import imitate
@@ -34,7 +34,7 @@ def redrawn(recordings, env, architecture):
 def test_an_agents_own_view_is_drawn_again_exactly(name, tmp_path):
     doomq.evaluate(name, episodes=2, tics=101, record=tmp_path)
     agent = open_agent(name)
-    recordings = pickle.loads(pickle.dumps(read_recordings(tmp_path, env := game_for(agent))))
+    recordings = pickle.loads(pickle.dumps(read_recordings(tmp_path, env := games_for(agent)[0])))
     assert len({recording.digest for recording in recordings}) == 2 and len(recordings[0].presses) == 101
     for recording, episode in zip(recordings, redrawn(recordings, env, agent.architecture), strict=True):
         kept = np.load(recording.file)

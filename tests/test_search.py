@@ -1,6 +1,7 @@
 """Rare goals: the search, the route that it gives, and the pay for following it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from doomq.store.folder import RunFolder
 from doomq.teacher.landmarks import landmarks
 from doomq.teacher.moves import Moves
 from doomq.teacher.planner import Planner
-from doomq.teacher.route import PATIENCE, STRIDE
+from doomq.teacher.route import PATIENCE, STRIDE, RoutePay
 from doomq.teacher.scout import Trail
 from doomq.teacher.search import Search
 from doomq.workers import stepping
@@ -46,11 +47,13 @@ def test_the_route_fetches_the_key_and_presses_the_switch_and_following_it_pays(
     blueprint = planned(write_corridor(tmp_path), **SEARCHING | {"shaping": {}, "shaping_rise": {}, "hints": {}})
     spec = blueprint.env.view.spec
     with Pool(blueprint.env, blueprint.architecture, allowed_cores()[:1], [1]) as pool:
-        search = Search(blueprint, 0, pool)
+        search = Search(blueprint.recipe, 0, pool)
         search.begin_if_needed(lambda: None)
         while name := search.unfinished():
             search.play_round(name)
-        way = np.array(search.conclude()["MAP01"]["route"])
+        terms = [*blueprint.env.terms, RoutePay(search.conclude(), 1)]
+        pool.reconfigure(0, replace(blueprint.env, terms=terms))
+        way = np.array(search.drawings["MAP01"]["route"])
         assert way[:, 0].min() < -300 and way[-1, 0] > 500 and way[way[:, 0] > 216][:, 1].max() > 0
 
         def paid(*script):
@@ -105,7 +108,8 @@ def test_a_run_that_is_stopped_in_its_search_resumes_to_the_same_end_and_is_draw
     assert outcome(doomq.resume("broken", progress=False, report=False).run) == outcome(whole.run)
     info = RunFolder(whole.run).info()
     assert 0 < info["search"]["MAP01"]["goal_at"] < info["search"]["MAP01"]["steps"]
-    assert "route" in info["diagnosis"]["terms"]
+    assert "route" in info["diagnosis"]["terms"] and {"teacher", "search", "shaping"} <= set(info["aids"])
+    assert info["teacher"]["name"] == "the route" and info["teacher"]["score"] > info["teacher"]["random"]
     drawing = (whole.run / "report-files/corridor-map-MAP01.svg").read_text()
     assert all(label in drawing for label in ("places visited", "the route found", "the agent"))
 

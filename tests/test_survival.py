@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import DOOMQ, SMALL, as_flags, outcome, run_doomq, wait_until
+from helpers import DOOMQ, SMALL, as_flags, outcome, quietly, run_doomq, wait_until
 
 import doomq
 from doomq.store.folder import RunFolder
@@ -231,3 +231,15 @@ other.start(), train(), other.join()
     (tmp_path / "script.py").write_text(script)
     subprocess.run([sys.executable, tmp_path / "script.py"], check=True, timeout=300)
     assert [RunFolder(path).info()["status"] for path in Path("runs").iterdir()] == ["finished"] * 2
+
+
+def test_a_frozen_worker_is_replaced_and_the_run_ends_the_same(caplog):
+    def freeze(row):
+        if row["steps"] > 100 and not frozen:
+            frozen.extend(own for own in psutil.Process().children() if "doomq.workers.worker" in own.cmdline())
+            frozen[0].suspend()
+
+    frozen, options = [], {"settings": SMALL | {"engine_deadline": 2}, "steps": 300}
+    run = quietly("basic", **options, callback=freeze)
+    assert "died or froze" in caplog.text and not frozen[0].is_running()
+    assert outcome(run.run) == outcome(quietly("basic", **options).run)

@@ -22,7 +22,7 @@ PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers'
 
 
 def blueprint_of(scenario):
-    return plan_run(load_scenario(scenario), "fast", {"picture": "{}x{}".format(*PICTURE), "aim_loss": 0})
+    return plan_run(load_scenario(scenario), "fast", {"picture": "{}x{}".format(*PICTURE), "teacher": "none"})
 
 
 def training_seeds(seed, player):

@@ -25,7 +25,10 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
     requests = [(seed, EvaluationOptions(recipe.test_epsilon), recipe.discount) for seed in seeds.evaluation(0, few)]
     seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
     requests_at_random = [(seed,) for seed in seeds.evaluation(0, min(max(recipe.eval_episodes, 3), AT_RANDOM))]
-    random = summarise([episode for _, episode in sorted(pool.map(_play_at_random, requests_at_random, None, check))])
+    games = (
+        sorted(pool.map(_play_at_random, requests_at_random, None, check, game=n)) for n in range(len(pool.configs))
+    )
+    random = summarise([episode for played in games for _, episode in played])
     return ({"paths": [own["path"] for own in seen]} if traced else {}) | {
         "random": {"episodes": len(random["episodes"]), "mean": random["mean"], "std": random["std"]},
         **{key: [point for own in seen for point in own[key]] for key in ("predicted", "followed")},

@@ -20,7 +20,15 @@ def write_report(folders: Sequence[Path], page: Path) -> None:
     refuse_links(beside := page.with_name(f"{page.stem}-files"))
     results, problems = read_results(folders)
     scenarios = group_by_scenario(results)
-    makers = tables.comparison, tables.summary, tables.diagnoses, tables.teachers, tables.akimov, tables.aitchison
+    makers = (
+        tables.comparison,
+        tables.summary,
+        tables.by_scenario,
+        tables.diagnoses,
+        tables.teachers,
+        tables.akimov,
+        tables.aitchison,
+    )
     leading = [make(scenarios) for make in makers]
     trailing = [tables.differences(scenarios), tables.runs(results)]
     plots = {scenario: figures.scenario_figures(groups) for scenario, groups in scenarios.items()}

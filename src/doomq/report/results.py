@@ -31,7 +31,7 @@ class Result:
 
     @property
     def scenario(self) -> str:
-        return str(self.info["scenario"]["name"])
+        return " + ".join(own["scenario"]["name"] for own in (self.info, *self.info.get("others", [])))
 
     @property
     def measure(self) -> str:
@@ -49,6 +49,8 @@ class Result:
                 self.measure,
                 self.info["scenario"],
                 rules,
+                [(own["scenario"], own["cfg"]) for own in self.info.get("others", [])],
+                self.info.get("taught_from"),
                 self.info.get("code"),
                 self.info.get("init", {}).get("digest"),
             ],

@@ -48,14 +48,19 @@ def _outcome(run: Result) -> dict[str, Any]:
     final = run.info.get("eval") or {}
     row = {key: run.info[key] for key in ("status", "steps", "updates", "seconds", "measure")}
     row |= {f"teacher_{key}": value for key, value in (run.info.get("teacher") or {}).items()}
+    each = final.get("scenarios", {})
     row |= _flat(final | {"episodes": len(final.get("episodes", []))})
-    for name, test in run.info.get("tests", {}).items():
+    for name, test in (each | run.info.get("tests", {})).items():
         row |= {f"{name}.{measure}": value for measure, value in test["mean"].items()}
     return row
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    own = {"episode_seed" if key == "seed" else key: v for key, v in row.items() if key not in ("kind", "mean", "std")}
+    own = {
+        "episode_seed" if key == "seed" else key: v
+        for key, v in row.items()
+        if key not in ("kind", "mean", "std", "scenarios")
+    }
     return own | row.get("mean", {}) | {f"{measure}_std": value for measure, value in row.get("std", {}).items()}
 
 

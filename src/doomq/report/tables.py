@@ -201,6 +201,17 @@ def differences(scenarios: dict[str, list[Group]]) -> Table:
     return Table("differences", "What differs between the runs", "", ["scenario", "agent", *keys], rows if keys else [])
 
 
+def by_scenario(scenarios: dict[str, list[Group]]) -> Table:
+    rows = []
+    for group in (group for groups in scenarios.values() for group in groups):
+        finals = [run.info["eval"].get("scenarios", {}) for run in group.finished]
+        for name in dict.fromkeys(name for final in finals for name in final):
+            means = [final[name]["mean"][group.measure] for final in finals if name in final]
+            rows.append([name, group.label, len(means), in_words(group.measure), fmean(means), min(means), max(means)])
+    header = ["scenario", "agent", "seeds", "measure", "mean", "worst seed", "best seed"]
+    return Table("by-scenario", "Each scenario", "Of the agents that trained on several.", header, rows)
+
+
 def runs(results: Sequence[Result]) -> Table:
     rows, measures = [], dict.fromkeys(["return", "kills", "mean_health", *(run.measure for run in results)])
     for run in results:

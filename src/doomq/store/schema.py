@@ -103,10 +103,10 @@ class AnyRun(_Shape):
     diagnosis: _Diagnosis | None = None
     hardware: dict = {}
     code: dict[str, str] = {}
+    others: list[_Other] = []
     init: dict = {}
     search: dict[str, _Survey] = {}
     cfg: dict = {}
-    others: list[_Other] = []
 
 
 class ResumableRun(AnyRun):

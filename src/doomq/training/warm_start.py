@@ -49,6 +49,8 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
     if plays(source, scenario):
         warm["epsilon_start"] = own["epsilon_end"]
     if inherits_recipe(source, scenario, recipe):
+        if source.recipe.teaching_agent or source.recipe.demonstrations:  # it has had its lessons, and they may be gone
+            warm |= {"teacher": "none", "demonstrations": ""}
         # A shipped agent's own length would be an hour.
         return [Layer(own | warm | {"steps": min(own["steps"], usual["steps"]), "full_steps": 0}, chosen=False)]
     view = source.view

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from doomq.env.config import EnvConfig
-from doomq.env.engine import GRACE
+from doomq.env.engine import GRACE, remove_leftovers
 from doomq.errors import RunError
 from doomq.experience import Weights
 from doomq.machine import pinned
@@ -85,6 +85,7 @@ class Worker:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._stderr.close()
+        remove_leftovers(Path(self._scratch))
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _last_words(self) -> str:
