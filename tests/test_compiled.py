@@ -23,6 +23,7 @@ def noise_in(blueprint, rng, steps=40):
     for name in ("reward", "inputs", "labels", "state"):
         records[name] = rng.normal(size=records[name].shape)
     records["action"] = rng.integers(blueprint.architecture.spec.sizes, size=records["action"].shape)
+    records["advice"][:, 1::2] = True
     records["index"], records["acted"] = np.arange(steps) % 13, True
     records["terminal"] = records["index"] == 12
     replay = Replay(blueprint.replay)

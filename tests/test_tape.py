@@ -5,7 +5,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from doomq.teacher.loss import TeacherLoss
 from helpers import planned
 from test_compiled import noise_in
 
@@ -13,16 +12,17 @@ from doomq.learning.learner import Learner
 from doomq.network.graph import TAPE_CEILING, Graph
 from doomq.network.model import build_network, export
 from doomq.network.tape import Tape
+from doomq.teacher.loss import TeacherLoss
 
 CPU = torch.device("cpu")
 
 
 def learnt(blueprint):
-    rng, recipe = np.random.default_rng(0), blueprint.recipe
+    rng = np.random.default_rng(0)
     learner, replay = Learner(build_network(blueprint.architecture), blueprint.learner, CPU), noise_in(blueprint, rng)
-    advice = Demonstration(aiming, effects_of(blueprint.architecture.spec, recipe.frame_skip), 1.0)
-    if blueprint.aims:
-        learner.add_loss("aiming", advice)
+    advice = TeacherLoss(blueprint.architecture.spec.sizes)
+    if blueprint.env.teacher:
+        learner.add_loss("teacher", advice)
     losses = []
     for seed, weight in enumerate([1, 0.5, 0, 0]):
         advice.weight.fill_(weight)

@@ -53,7 +53,7 @@ def test_a_good_teacher_passes_its_trial_and_advises_in_some_environments(teache
 
 @pytest.mark.parametrize("against", [0, 1])
 def test_the_loss_ranks_the_advised_choice_first(against):
-    recipe, loss = toy_recipe(), TeacherLoss()
+    recipe, loss = toy_recipe(), TeacherLoss([2])
     learner, batch = toy_learner(recipe), some_batch(recipe)
     learner.add_loss("teacher", loss)
     loss.weight.fill_(1)

@@ -4,6 +4,8 @@ After Hester and others, "Deep Q-learning from demonstrations", 2017. A reward a
 since one wrong step costs next to nothing.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -14,16 +16,23 @@ _TEMPERATURE = 0.01  # of the support's width, so that the reward's scale does n
 
 class TeacherLoss(nn.Module):
     weight: Tensor  # a recorded update would not see a number change
+    outside: Tensor  # [groups, choices]
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
+        self.register_buffer(
+            "outside", ~torch.eye(len(sizes), dtype=torch.bool).repeat_interleave(torch.tensor(sizes), 1)
+        )
         self.register_buffer("weight", torch.tensor(0.0))
 
     def forward(self, batch: Minibatch, _: Tensor) -> Tensor:
         if self.weight.is_cpu and self.weight == 0:
             return self.weight.clone()
-        support, sizes = batch.network.support, batch.network.architecture.spec.sizes
+        support = batch.network.support
         width = support[-1] - support[0] if len(support) > 1 else batch.values.detach().abs().max() + 1
-        values = batch.values / (_TEMPERATURE * width)
-        groups = zip(values.split(sizes, 2), values.masked_fill(batch.advice, -torch.inf).split(sizes, 2), strict=True)
-        return self.weight * torch.stack([own.logsumexp(2) - advised.logsumexp(2) for own, advised in groups]).sum(0)
+        values = (batch.values / (_TEMPERATURE * width))[:, :, None]
+        every, advised = (
+            torch.where(left_out, -torch.inf, values)
+            for left_out in (self.outside, self.outside | batch.advice[:, :, None])
+        )
+        return self.weight * (every.logsumexp(3) - advised.logsumexp(3)).sum(2)

@@ -110,7 +110,7 @@ class Trainer:
             return
         if any(aids.teaches for aids in self.aids):
             if not self._teacher_loss:
-                self._teacher_loss = TeacherLoss()
+                self._teacher_loss = TeacherLoss(learner.network.architecture.spec.sizes)
                 learner.add_loss("teacher", self._teacher_loss)
             self._teacher_loss.weight.fill_(fmean(aids.loss_weight for aids in self.aids))
         rate, exponent = schedule.learning_rate(recipe, steps), schedule.importance_exponent(recipe, steps)
