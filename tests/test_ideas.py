@@ -180,6 +180,17 @@ def test_a_transform_runs_once_and_reaches_the_online_network_and_the_target(set
     assert torch.equal(found.losses, wanted.losses) and all(map(torch.equal, found.gradients, wanted.gradients))
 
 
+def test_an_automatic_support_makes_room_for_a_transforms_rewards():
+    def generous(batch):
+        batch.rewards = torch.full_like(batch.rewards, 50)
+
+    learner, batch = learner_with(transforms=generous, head="gaussian", discount=0)
+    for update in range(60):
+        learner.set_support(-1, 1)  # as the played rewards would have it
+        learner.update(batch, 0.03, update)
+    assert toy_values(learner.network, [0, 1]) == pytest.approx(np.full((2, 2), 50), abs=2)
+
+
 def test_a_transform_that_only_looks_changes_no_bit_of_a_run():
     def look(batch):
         assert batch.pictures.shape == (9, 4, 3, 8, 32) and torch.equal(batch.next_pictures, batch.pictures[1:])

@@ -16,6 +16,7 @@ from doomq.learning.minibatch import Minibatch, Sample
 from doomq.learning.navigation import navigation, spotting
 from doomq.learning.optimizer import CompiledAdam, Optimizer, PluggedOptimizer
 from doomq.learning.plugged import LearningParts
+from doomq.learning.support import ReturnRange
 from doomq.network.device import seeded, send, uses_bf16
 from doomq.network.graph import Graph
 from doomq.network.model import Network, export, restore
@@ -129,6 +130,8 @@ class Learner:
             self._target_changed()
 
     def set_support(self, low: float, high: float) -> None:
+        if self._further.transforms and self.updates:  # it keeps the room that their rewards have needed
+            low, high = min(low, self.network.support[0].item()), max(high, self.network.support[-1].item())
         for network in filter(None, (self.network, self.target)):
             network.support.copy_(torch.linspace(low, high, len(network.support), device=self._device))
 
@@ -162,6 +165,8 @@ class Learner:
         if transforms := self._further.transforms:
             sample = Sample({name: tensor.clone() for name, tensor in data.items()}, self.network, self._config)
             of_transforms = [loss for own in transforms if (loss := own.transform_on(sample)) is not None]
+            if not torch.equal(sample.rewards, data["rewards"]):
+                self._make_room_for(sample)
             data = sample.changed()
         batch = Minibatch(data, self.network, self.target, self._config, mode, self.bf16)
         counted = batch.weights > 0
@@ -173,6 +178,14 @@ class Learner:
         if self._parts:
             self._further.check_what_learns(losses, self.network, self._parameters)
         return UpdateResult(means.detach(), errors, self._gradients(means.sum()))
+
+    def _make_room_for(self, sample: Sample) -> None:
+        """An automatic support follows the rewards that were played, and would clip those of a transform."""
+        seen, (low, high) = ReturnRange(), self.network.support[[0, -1]].tolist()
+        rewards, terminal, weights = (own.cpu().numpy() for own in (sample.rewards, sample.terminal, sample.weights))
+        seen.observe(rewards, terminal, weights > 0, sample.discount)
+        if self.network.architecture.support == "auto" and (seen.low < low or seen.high > high):
+            self.set_support(min(low, seen.support()[0]), max(high, seen.support()[1]))
 
     def _gradients(self, loss: Tensor) -> list[Tensor]:
         try:

@@ -104,6 +104,13 @@ class Architecture:
         return {name: tuple(axis.size for axis in axes) for name, axes in self.tensors().items()}
 
     @property
+    def all_shapes(self) -> dict[str, tuple[int, ...]]:
+        """With the tensors of a user's parts, from the picture upwards."""
+        own = {name: shape for part in self.plugged for name, shape in part.shapes.items()}
+        order = {"encoder": 0, "dense": 1, "norm": 1, "memory": 2, "core": 2, "head": 3}
+        return dict(sorted((own | self.shapes).items(), key=lambda item: order.get(item[0].partition(".")[0], 4)))
+
+    @property
     def state_size(self) -> int:
         """Numbers that the network carries from one step to the next."""
         return self.core.state_size if self.core else 2 * self.memory
