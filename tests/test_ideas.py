@@ -4,12 +4,28 @@ import functools
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
-from helpers import SMALL, TOY, outcome, planned, quietly, some_batch, toy_recipe, toy_replay, toy_steps, toy_values
+from helpers import (
+    SMALL,
+    TOY,
+    dry,
+    outcome,
+    planned,
+    quietly,
+    run_doomq,
+    some_batch,
+    toy_recipe,
+    toy_replay,
+    toy_steps,
+    toy_values,
+    write_study,
+)
 
 import doomq
 from doomq.build import build
+from doomq.evaluation.export import export as export_onnx
 from doomq.experience import PolicyInput
 from doomq.learning.learner import Learner
 from doomq.learning.state import pack, unpack
@@ -17,6 +33,7 @@ from doomq.network.model import build_network, export
 from doomq.parts.capture import capture
 from doomq.policy.exploration import plugged
 from doomq.policy.fast import Policy
+from doomq.store.agent_file import open_agent
 from doomq.store.checkpoint import load_checkpoint
 from doomq.store.folder import RunFolder
 
@@ -236,6 +253,41 @@ def test_a_run_with_every_kind_of_part_resumes_to_the_same_weights(ideas):
     with pytest.raises(doomq.InputError, match="--trust-code"):
         doomq.resume(stopped, steps=240)
     assert outcome(doomq.resume(stopped, steps=240, report=False, trust_code=True).run) == outcome(whole.run)
+
+
+def test_an_agent_with_a_core_and_a_head_is_scored_exported_and_filmed_only_with_trust(ideas):
+    run = quietly("basic", settings=BESIDE_A_CORE | NETWORK, steps=64)
+    ideas.unlink()
+    with pytest.raises(doomq.InputError, match=r"code/ideas\.py.*--trust-code"):
+        doomq.load(run)
+    assert doomq.evaluate(run, episodes=3, trust_code=True) == run.eval
+    export_onnx(open_agent(run, trust_code=True), Path("a.onnx"))
+    session, module = onnxruntime.InferenceSession("a.onnx"), doomq.load(run, trust_code=True).module()
+    given = {own.name: np.zeros(own.shape, np.uint8 if own.name == "screen" else "f4") for own in session.get_inputs()}
+    _, values, state = session.run(None, given)
+    wanted, memory = (own[0].detach().numpy() for own in module(torch.zeros(1, *module.picture_shape)))
+    assert values == pytest.approx(wanted, abs=1e-4) and state[-5:] == pytest.approx(memory, abs=1e-4)
+    done = run_doomq("watch", run.run, "--trust-code", "--saliency", "--set", "time_limit=9", "--out", "a.mp4")
+    assert done.returncode == 0 and Path("a.mp4").stat().st_size, done.stderr
+
+
+def test_a_study_varies_parts_beside_our_own_names(tmp_path):
+    (tmp_path / "mine.py").write_text(IDEAS)
+    grid = {"head": ["scalar", "mine.py:Head"], "exploration": ["epsilon", "mine.py:explore"]}
+    runs = dry(write_study(tmp_path, {"optimizer": "torch.optim:AdamW"}, grid=grid))
+    assert {(run["cell"]["head"], run["cell"]["exploration"]) for run in runs} == {
+        (head, exploration)
+        for head in ("scalar", "code/mine.py:Head")
+        for exploration in ("epsilon", "code/mine.py:explore")
+    }
+
+
+def test_a_users_exploration_picks_every_action_in_training():
+    run = quietly(
+        "basic", settings=SMALL | {"exploration": lambda values, rng, progress: 2 + (progress >= 0.5)}, steps=64
+    )
+    replay = load_checkpoint(RunFolder(run.run)).parts["replay"]
+    assert np.bincount(replay["action"][replay["acted"]][:, 0]).tolist() == [0, 0, 32, 32]
 
 
 def test_any_state_of_plain_values_comes_back_as_it_was():
