@@ -1,4 +1,4 @@
-"""The network's forward pass for one step of play, in NumPy.
+"""The network's forward pass for one step of play: in the compiled kernels if they can, and otherwise in NumPy.
 
 Playing needs no gradients, and torch would cost every worker seconds to import and several times as long a call.
 tests/test_network.py holds this pass equal to `Network`'s for every recipe.
@@ -20,6 +20,8 @@ from doomq.policy.fast_encoder import FastEncoder
 if TYPE_CHECKING:
     from doomq.network.model import Player
     from doomq.network.plugged import Acting
+
+_KEPT_PASSES = 8  # each holds a copy of the weights
 
 
 def policy_input(architecture: Architecture, observers: Sequence[Observer], memory: np.ndarray) -> PolicyInput:
@@ -78,6 +80,9 @@ class _Compiled:
     def __call__(self, seen: PolicyInput, _: StochasticMode) -> tuple[np.ndarray, np.ndarray]:
         count = len(seen.frames)
         if count not in self._passes:
+            if len(self._passes) >= _KEPT_PASSES:
+                self._passes.clear()
+                self._prepared.clear()
             self._passes[count] = Passes(self._architecture, self._weights, 1, count)
         passes = self._passes[count]
         if count not in self._prepared:
