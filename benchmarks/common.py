@@ -1,12 +1,19 @@
 """What the benchmarks share."""
 
 import json
+import math
+import queue
+import random
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 
 from doomq import machine
 from doomq.bundled import engine_folder
@@ -26,31 +33,74 @@ def doomq_json(*arguments):
 
 def renamed_copy(scenario, folder):
     source = engine_folder() / "scenarios" / scenario
-    shutil.copy(source.with_suffix(".wad"), folder / "mine.wad")
-    (folder / "mine.cfg").write_text(source.with_suffix(".cfg").read_text().replace(f"{scenario}.wad", "mine.wad"))
-    return folder / "mine.cfg"
+    copy = folder / f"my_{scenario}.cfg"
+    shutil.copy(source.with_suffix(".wad"), copy.with_suffix(".wad"))
+    copy.write_text(source.with_suffix(".cfg").read_text().replace(f"{scenario}.wad", f"{copy.stem}.wad"))
+    return copy
 
 
 def trained(scenario, seed, *arguments):
     """Train, and give what a table of results needs."""
     with tempfile.TemporaryDirectory() as run:
         doomq_json("train", scenario, "--seed", seed, "--out", run, "--no-report", *arguments)
-        return summary(Path(run))
+        result = summary(Path(run))
+    print(
+        Path(scenario).stem, seed, *arguments, f"{result['mean'][result['measure']]:.4g}", file=sys.stderr, flush=True
+    )
+    return result
+
+
+def trained_at_once(jobs):
+    """The arguments of `trained` for each. Each has one core, beside the others, so their seconds mean little."""
+    free = queue.SimpleQueue()
+    for core in machine.allowed_cores():
+        free.put(core)
+
+    def on_a_core(job):
+        with machine.pinned([core := free.get()]):
+            result = trained(*job)
+        free.put(core)
+        return result
+
+    with ThreadPoolExecutor(free.qsize()) as runner:
+        return list(runner.map(on_a_core, jobs))
+
+
+def fresh_seeds(count=3):
+    return random.SystemRandom().sample(range(1000, 10_000), count)
 
 
 def summary(run):
     info = RunFolder(run).info()
     final = {"episodes": len(info["eval"]["episodes"]), "mean": info["eval"]["mean"], "std": info["eval"]["std"]}
     final["random"] = info["diagnosis"]["random"]["mean"]
-    return {key: info[key] for key in ("seed", "steps", "seconds", "hardware", "search") if key in info} | final
+    kept = ("seed", "steps", "seconds", "hardware", "search", "measure", "aids", "teacher")
+    return {key: info[key] for key in kept if key in info} | final | {"curve": curve(run, info)}
+
+
+def curve(run, info, points=10):
+    """The steps, and the mean measure of the training episodes without a teacher, in equal parts of the run."""
+    parts = defaultdict(list)
+    for row in RunFolder(run).read_metrics():
+        if row["kind"] == "episode" and not row.get("taught"):
+            parts[math.ceil(row["steps"] * points / info["steps"])].append(row[info["measure"]])
+    return [[part * info["steps"] // points, round(fmean(scores), 3)] for part, scores in parts.items()]
 
 
 def this_machine():
-    return {"cpu": machine.processor(model=True), "cores": len(machine.allowed_cores()), "torch": version("torch")}
+    return {
+        "cpu": machine.processor(model=True),
+        "cores": len(machine.allowed_cores()),
+        "torch": version("torch"),
+        "doomq": version("doomq"),
+    }
 
 
 def record(name, result):
     """Print a result, and keep it under results/ with the machine that gave it."""
     text = json.dumps({"machine": this_machine(), **result}, indent=1)
+    text = re.sub(
+        r'"(curve|mean|std|random)": (\[.*?\]\s*\]|{.*?})', lambda own: " ".join(own[0].split()), text, flags=re.S
+    )
     (RESULTS / f"{name}.json").write_text(text + "\n")
     print(text)

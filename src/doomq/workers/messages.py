@@ -9,7 +9,7 @@ from doomq.experience import Episode
 from doomq.parts.part import Part
 
 MAX_LOST_IN_A_ROW = 5
-_TAUGHT_EVERY = int(__import__("os").environ.get("TE", 2))
+_TAUGHT_EVERY = 4
 
 
 def is_taught(env: int, games: int) -> bool:

@@ -1,0 +1,53 @@
+"""Eight varied scenarios for a short time on three fresh seeds: the measure by which to judge a change to the default.
+
+A run's share is of the way from random play to the best score known.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+from common import flags, fresh_seeds, record, renamed_copy, trained_at_once
+from others import fetch
+
+from doomq.statistics import interquartile_mean
+
+STEPS = 60_000
+# The measure and the best known: Sample Factory's on Battle, PPO's in HASARD's plots, and otherwise our own.
+RENAMED = {
+    "defend_the_center": ("kills", 25.3),
+    "defend_the_line": ("return", 32.2),
+    "deadly_corridor": ("return", 2061),
+    "health_gathering_supreme": ("return", 2023),
+}
+OTHERS = {
+    "battle": ("kills", 59.4),
+    "hasard/remedy_rush": ("return", 51),
+    "hasard/collateral_damage": ("return", 79),
+    "levdoom/seek_and_slay/default": ("kills", 32.6),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to doomq train.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
+    parser.add_argument("--name", default="yardstick", help="of the file in results/")
+    options, arguments = parser.parse_known_args()
+    settings = flags({"steps": STEPS, "test_episodes": 0, "eval_episodes": 16})
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, scenarios = fetch(Path(scratch)), {}
+        for name, (measure, best) in (RENAMED | OTHERS).items():
+            cfg = renamed_copy(name, folder) if name in RENAMED else folder / f"{name}.cfg"
+            scenarios[name] = cfg, measure, best
+        jobs = [(cfg, seed, *settings, *arguments) for cfg, _, _ in scenarios.values() for seed in options.seeds]
+        results = iter(trained_at_once(jobs))
+    rows = {}
+    for name, (_, measure, best) in scenarios.items():
+        runs = [next(results) for _ in options.seeds]
+        scores, random = [run["mean"][measure] for run in runs], fmean(run["random"][measure] for run in runs)
+        rows[name] = {"measure": measure, "random": random, "best": best, "scores": scores}
+        rows[name] |= {"shares": [(score - random) / (best - random) for score in scores]}
+        rows[name] |= {"aids": [run["aids"] for run in runs]}
+    shares = [share for row in rows.values() for share in row["shares"]]
+    overall = {"interquartile mean": interquartile_mean(shares), "worst": min(shares)}
+    record(options.name, {"seeds": options.seeds, "options": [*settings, *arguments], "scenarios": rows, **overall})
