@@ -45,8 +45,9 @@ class EpisodeHints(Term):
     def __call__(self, step: Step) -> float:
         row, paid, weights = [step.reward / self._hints.weight], 0.0, self._env.hint_weights
         for at, name in enumerate(self._hints.pay):
-            change = step.change(name)
-            row += change, step.before[name]
+            level = step.before[name]
+            change = 0 if step.after[name] == level else step.change(name)
+            row += change, level
             if change:
                 paid += abs(change) * weights[2 * at + (change < 0)]
         self._rows.append(row)

@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -78,6 +79,28 @@ class View:
                 cv2.resize(screen[band], (width, len(rows)), rows, interpolation=cv2.INTER_AREA)
         return picture
 
+    @cached_property
+    def encoded(self) -> Callable[[tuple[float, ...], tuple[float, ...], Action | None], np.ndarray]:
+        """The inputs for these variables, sounds and last action. Most have come up before, so they are remembered."""
+        return lru_cache(4096)(self._encode)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "encoded"}
+
+    def _encode(self, raw: tuple[float, ...], sounds: tuple[float, ...], last_action: Action | None) -> np.ndarray:
+        # A logarithm suits ammunition in tens and scores in thousands alike.
+        numbers = [x if self.raw_inputs else math.copysign(math.log1p(abs(x)), x) / 2 for x in raw]
+        angles = [number * 2**octave for number in numbers for octave in range(1, self.octaves + 1)]
+        numbers += [*(WAVE_HEIGHT * wave(angle) for angle in angles for wave in (math.sin, math.cos)), *sounds]
+        if self.last_action == "index":
+            numbers.extend(last_action or ())
+        inputs = np.zeros(len(self.spec.inputs), np.float32)
+        inputs[: len(numbers)] = numbers
+        if self.last_action == "one_hot":
+            for start, choice in zip(self.spec.starts, last_action or (), strict=False):
+                inputs[len(numbers) + start + choice] = 1
+        return inputs
+
     @property
     def render_flags(self) -> dict[str, bool]:
         off = dict.fromkeys(["minimal_hud", "crosshair", "decals", "particles", "messages", "all_frames"], False)
@@ -138,18 +161,5 @@ class Observer:
         numbers = [] if state.game_variables is None else state.game_variables.tolist()
         if view.episode_tic:
             numbers.append(state.tic)
-        if not view.raw_inputs:
-            # A logarithm suits ammunition in tens and scores in thousands alike.
-            numbers = [math.copysign(math.log1p(abs(number)), number) / 2 for number in numbers]
-        angles = [number * 2**octave for number in numbers for octave in range(1, view.octaves + 1)]
-        numbers += [WAVE_HEIGHT * wave(angle) for angle in angles for wave in (math.sin, math.cos)]
-        if "audio" in view.buffers:
-            numbers += audio.loudness(state, first=last_action is None)
-        if view.last_action == "index":
-            numbers.extend(last_action or ())
-        inputs = np.zeros(len(view.spec.inputs), np.float32)
-        inputs[: len(numbers)] = numbers
-        if view.last_action == "one_hot":
-            for start, choice in zip(view.spec.starts, last_action or (), strict=False):
-                inputs[len(numbers) + start + choice] = 1
-        return inputs
+        sounds = audio.loudness(state, first=last_action is None) if "audio" in view.buffers else ()
+        return view.encoded(tuple(numbers), tuple(sounds), last_action)

@@ -43,6 +43,7 @@ _STEP_COST = 12_000_000
 _THREAD_WORTH = 200_000_000
 _BOT_COST = 3_000_000  # a step
 _UPDATE_OVERHEAD = 130_000_000
+_COMPILED = 0.4  # of an update's time in torch
 
 
 @dataclass(frozen=True)
@@ -256,6 +257,8 @@ def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False
     # Where the engines take longer than the learner, its core takes some of them.
     step = _STEP_COST + forward + _BOT_COST * max(stage.bots for stage in blueprint.env.stages)
     busy = (learning + _UPDATE_OVERHEAD * recipe.updates_per_step) / step
+    if recipe.head == "gaussian" and recipe.target == "none" and not recipe.parts:  # as in `fast`, which is compiled
+        busy *= _COMPILED
     helps = not on_gpu and threads == 1 and workers == len(cores) - 1
     own = max(0, min(math.floor(recipe.players * ((1 + busy) / len(cores) - busy)), recipe.players - workers)) * helps
     shares = [len(range(w, recipe.players - own, workers)) for w in range(workers)]
