@@ -56,7 +56,7 @@ class CompiledUpdate:
         self._gradients = [piece.view_as(parameter) for piece, parameter in pieces]
         gradients = {name: gradient.numpy() for name, gradient in zip(named, self._gradients, strict=False)}
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}  # the same memory
-        passes = self._passes = Passes(network.architecture, weights, config.sequence + 1, config.batch, gradients)
+        passes = self._passes = Passes(network.architecture, weights, len(batch.first), len(batch.state), gradients)
         if network.architecture.mirror:
             starts = np.repeat(np.cumsum([0, *sizes[:-1]], dtype=np.int32), sizes)
             twins = network.twins.numpy() + starts[: len(network.twins)]
