@@ -271,6 +271,18 @@ def test_an_agent_with_a_core_and_a_head_is_scored_exported_and_filmed_only_with
     assert done.returncode == 0 and Path("a.mp4").stat().st_size, done.stderr
 
 
+def test_a_warm_start_takes_a_core_and_a_head_and_an_edit_that_no_longer_fits_is_refused():
+    run = quietly("basic", settings=BESIDE_A_CORE | NETWORK, steps=64)
+    source = open_agent(run, trust_code=True).weights
+    for scenario in ("basic", "simpler_basic"):
+        warm = quietly(scenario, init=run, trust_code=True, settings={"players": 2, "eval_episodes": 1}, steps=8)
+        weights = open_agent(warm, trust_code=True).weights
+        assert all(np.array_equal(weights[name], source[name]) for name in source if name != "support")
+    (run.run / "code/ideas.py").write_text(IDEAS.replace("nn.Dropout(0.1), ", ""))
+    with pytest.raises(doomq.InputError, match=r"the head Head .*no longer fits"):
+        doomq.load(run, trust_code=True)
+
+
 def test_a_study_varies_parts_beside_our_own_names(tmp_path):
     (tmp_path / "mine.py").write_text(IDEAS)
     grid = {"head": ["scalar", "mine.py:Head"], "exploration": ["epsilon", "mine.py:explore"]}

@@ -123,3 +123,9 @@ def test_bad_teachers_and_retired_settings_are_refused_with_what_to_do():
         with pytest.raises(doomq.InputError, match=why):
             planned("basic", **settings)
     assert json.loads(run_doomq("train", "deathmatch", "--dry-run", "--json").stdout)["aids"][0] == "teacher"
+
+
+def test_a_recipe_finds_its_teacher_beside_itself(tmp_path):
+    shutil.copy(doomq.bundled.shipped_agents()["basic"], tmp_path / "older.safetensors")
+    (tmp_path / "mine.toml").write_text('base = "fast"\nteacher = "older.safetensors"')
+    assert planned("basic", tmp_path / "mine.toml").aids == ["teacher"]

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from doomq.env.observations import ENGINE_ARGUMENTS, WAVE_HEIGHT, View
 from doomq.errors import InputError
 from doomq.files import write_atomically
-from doomq.network.plain import plain_network
+from doomq.network.model import Player
 from doomq.store.agent_file import StoredAgent
 
 Taps = list[tuple[Tensor, Tensor]]  # each has a place and a weight for every row or column of the result
@@ -64,7 +64,7 @@ class _WholeAgent(nn.Module):
     def __init__(self, stored: StoredAgent) -> None:
         super().__init__()
         self._view, spec, earlier = stored.view, stored.view.spec, stored.view.frame_stack - 1
-        self.network = plain_network(stored.architecture, stored.weights)
+        self.network = Player(stored.architecture, stored.weights)
         (width, height), bands = stored.view.picture_size, stored.view.bands
         heights = np.diff(np.arange(len(bands) + 1) * height // len(bands)).tolist()
         self._bands = [
@@ -138,7 +138,7 @@ def export(stored: StoredAgent, out: Path) -> dict[str, Any]:
             }
             torch.onnx.export(agent, examples, written, dynamo=False, opset_version=17, **names)  # type: ignore[arg-type]
         except RuntimeError as error:
-            raise InputError(f"ONNX cannot hold this agent's encoder: {str(error).splitlines()[0]}") from None
+            raise InputError(f"ONNX cannot hold a part of this agent: {str(error).splitlines()[0]}") from None
     facts = {
         "cfg": _cfg(view),
         "frame_skip": view.frame_skip,

@@ -23,14 +23,17 @@ MAX_FILES = 500
 
 
 def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """The settings, with the files of their parts to be found from this folder."""
+    """The settings, with the files of their parts and teachers to be found from this folder."""
 
-    def anchor(value: Any) -> Any:
+    def anchor(key: str, value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(anchor, value))
-        return str(folder / user_path(value)) if isinstance(value, str) and ".py:" in value else value
+            return [anchor(key, own) for own in value]
+        if not isinstance(value, str) or value in ("", *OURS.get(key, ())):
+            return value
+        teaches = key in ("teacher", "demonstrations") and (folder / user_path(value)).exists()
+        return str(folder / user_path(value)) if teaches or ".py:" in value else value
 
-    return {key: anchor(value) if key in SETTINGS else value for key, value in settings.items()}
+    return {key: anchor(key, own) if key in (*SETTINGS, "demonstrations") else own for key, own in settings.items()}
 
 
 def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
@@ -39,7 +42,7 @@ def capture(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Code]:
     for key in (key for key in SETTINGS if key in settings):
         given = settings[key]
         if key in OURS and not callable(given) and not (isinstance(given, str) and ":" in given):
-            continue  # one of our names, which the settings check
+            continue  # one of our names or an agent's, which the settings check
         if isinstance(given, str) and re.fullmatch(r"\[.*\]", given):  # a list from the command line, without quotes
             given = [word.strip() for word in given[1:-1].split(",")]
         values = list(given) if isinstance(given, list | tuple) else [] if given in (None, "") else [given]

@@ -17,6 +17,7 @@ OURS = {
     "head": ("scalar", "categorical", "gaussian"),
     "optimizer": ("adam", "rmsprop"),
     "exploration": ("epsilon", "boltzmann"),
+    "teacher": ("auto", "route", "none"),
 }
 Result = TypeVar("Result")
 

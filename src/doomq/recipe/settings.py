@@ -15,7 +15,6 @@ from doomq.parts.part import OURS
 MAX_PICTURE_SIDE = 640
 MAX_PLAYERS = 1024
 MAX_TICS = 1_000_000
-OUR_TEACHERS = ("auto", "route", "none")
 Config = TypeVar("Config")
 
 
@@ -52,7 +51,7 @@ def _path(value: Any) -> Any:
 def _teacher(value: Any) -> Any:
     if value is None or value is False or value == "":
         return "none"
-    return _lower(value) if _lower(value) in OUR_TEACHERS else _path(value)
+    return _lower(value) if _lower(value) in OURS["teacher"] else _path(value)
 
 
 def _number(value: Any) -> Any:
@@ -271,7 +270,7 @@ class Recipe(BaseModel):
     @property
     def teaching_agent(self) -> str | None:
         """The agent that `teacher` names, if it names one."""
-        return None if self.teacher in OUR_TEACHERS or ":" in self.teacher else self.teacher
+        return None if self.teacher in OURS["teacher"] or ":" in self.teacher else self.teacher
 
     @property
     def picture_size(self) -> tuple[int, int]:

@@ -99,9 +99,9 @@ def open_agent(source: str | Path, trust_code: bool = False, which: str | int = 
 
 
 def check_fit(folder: RunFolder, architecture: Architecture, weights: dict[str, Any]) -> None:
-    stored = {name: array.shape for name, array in weights.items() if name.startswith("encoder.")}
-    if architecture.encoder and stored != architecture.encoder.shapes:
-        raise InputError(f"{architecture.encoder.part.describe()} no longer fits the weights in {folder.path}")
+    for own in architecture.plugged:
+        if {name: array.shape for name, array in weights.items() if name.startswith(f"{own.part.role}.")} != own.shapes:
+            raise InputError(f"{own.part.describe()} no longer fits the weights in {folder.path}")
 
 
 def find_agent(source: str | Path) -> Path:

@@ -17,7 +17,7 @@ from doomq.env.unused import unused_lines
 from doomq.errors import InputError, unknown
 from doomq.machine import allowed_cores, memory_limit
 from doomq.parts.capture import anchored, capture
-from doomq.parts.code import Code, is_importing
+from doomq.parts.code import is_importing
 from doomq.recipe import schedule
 from doomq.recipe.loading import Layer, merge, read_layers, validate
 from doomq.recipe.settings import Recipe
@@ -76,7 +76,7 @@ def plan_run(
         merged |= {name: value for name, value in _UNAIDED.items() if name not in chosen}
         if "losses" not in chosen:
             merged["losses"] = [loss for loss in merged.get("losses", []) if loss != "enemy"]
-    merged, code = _captured(merged)
+    merged, code = capture(merged)
     # A named recipe's value gives way where it would defeat the user's.
     merged |= giving_way(merged, chosen)
     unpaired = merged.get("encoder") or merged.get("navigator") or str(merged.get("last_action")).lower() == "index"
@@ -127,15 +127,6 @@ def plan_run(
         tuned=None if inherited else next((layer.section for layer in reversed(layers) if layer.section), ""),
         start=warm_start(init, blueprint) if init else None,
     )
-
-
-def _captured(settings: dict[str, Any]) -> tuple[dict[str, Any], Code]:
-    teacher = settings.get("teacher")
-    if not (callable(teacher) or (isinstance(teacher, str) and ":" in teacher)):
-        return capture(settings)
-    hooks = settings.get("after_update") or []
-    captured, code = capture(settings | {"after_update": [*(hooks if isinstance(hooks, list) else [hooks]), teacher]})
-    return captured | {"teacher": captured["after_update"].pop()}, code
 
 
 def _check_alike(scenario: Scenario, others: Sequence[Scenario]) -> None:

@@ -119,8 +119,8 @@ def _headline(folder: RunFolder, blueprint: Blueprint, taken: int, device: str) 
     notes.append(f"with aids ({', '.join(aids)})" if aids else "unaided")
     if start := blueprint.start:
         notes.append(f"starting from {'some layers' if start.fresh else 'every layer'} of {start.source}")
-    if encoder := blueprint.architecture.encoder:
-        notes.append(f"acting through torch for the encoder {encoder.part.name}")
+    if plugged := [f"the {own.part.role} {own.part.name}" for own in blueprint.architecture.plugged]:
+        notes.append(f"acting through torch for {' and '.join(plugged)}")
     if recipe.scaled:
         notes.append(f"scaled down from {recipe.full_steps:,}")
     if not scenario.time_limit:

@@ -22,9 +22,9 @@ _BODY = (
     "resolution", "crop", "picture", "grey", "hud", "weapon", "flashes", "buffers", "frame_stack", "episode_tic",
     "last_action", "raw_inputs", "octaves", "frame_skip", "left_alone", "opposing_buttons", "joint_actions", "encoder",
     "convolutions", "pixels", "dropout", "dense", "layer_norm", "activation", "memory", "dueling", "noisy", "mirror",
-    "navigator", "head", "atoms",
+    "navigator", "core", "head", "atoms",
 )  # fmt: skip
-_HEADS = ("advantage", "value")
+_HEADS = ("advantage", "value", "head")
 
 
 def plays(source: StoredAgent, scenario: Scenario) -> bool:
@@ -56,7 +56,7 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
     view = source.view
     if recipe is None and {*view.buttons} == {*scenario.buttons} and {*view.buffers} >= {*usual.get("buffers", ())}:
         warm |= {key: own[key] for key in _BODY} | {"buttons": list(view.buttons), "variables": list(view.variables)}
-        warm |= {"stored_state": False} if not own["memory"] else {}
+        warm |= {"stored_state": False} if not (own["memory"] or own["core"]) else {}
         if not at_home and own["layer_norm"] and not is_combat(scenario.buttons):
             warm["learning_rate"] = RELEARNING_RATE
         warm |= {"trace": 0} if own["head"] == "categorical" else {}
@@ -71,7 +71,7 @@ def warm_start(source: StoredAgent, blueprint: Blueprint) -> WarmStart:
     if new.mirror and not old.mirror:
         raise InputError(f"mirror needs weights that were trained in pairs, and {name}'s were not; set mirror=false")
     layers: dict[str, dict[str, tuple[int, ...]]] = {}
-    for tensor, shape in {**(new.encoder.shapes if new.encoder else {}), **new.shapes}.items():
+    for tensor, shape in new.all_shapes.items():
         layers.setdefault(_layer_of(tensor), {})[tensor] = shape
     fitting: list[str] = []
     for depth, (layer, shapes) in enumerate(layers.items()):
