@@ -22,6 +22,7 @@ import doomq
 from doomq import loopback
 from doomq.arena import person, process, tournament
 from doomq.arena.ranking import rank
+from doomq.env.scenario import load_scenario
 from doomq.store.agent_file import open_agent
 
 pytestmark = needs_privacy
@@ -144,6 +145,11 @@ def test_the_others_play_on_after_a_forfeit_and_with_bots(fragile, monkeypatch):
     assert "Player 2 is cig (2)" in Path(result["page"]).read_text()
 
 
+def test_an_agent_needs_only_the_buttons_that_it_presses():
+    scenario = load_scenario("multi")
+    assert "USE" in set(tournament.enter("cig", scenario, False).view.buttons) - set(scenario.buttons)
+
+
 def test_stored_code_needs_trust(fragile):
     with pytest.raises(doomq.InputError, match="--trust-code"):
         tournament.hold_tournament(["cig", fragile], "cig", {})
@@ -205,7 +211,8 @@ def test_equals_are_seldom_told_apart_and_six_straight_wins_are_enough():
     results = list(map(ranked, np.random.default_rng(0).poisson(4, (400, 10, 2)).tolist()))
     assert sum("better" in result["verdict"][0] for result in results) <= 20
     assert "cannot tell" in ranked([(0, 1)] * 5)["verdict"][0]
-    assert ranked([(0, 1)] * 6)["verdict"] == ["b is better than a."]
+    assert ranked([(0, 1)] * 6 + [(0, 0)] * 4)["verdict"] == ["b is better than a."]
+    assert "add bots" in ranked([(0, 1), (0, 0), (-1, 0)])["verdict"][-1]
     assert ranked([(1, 0)] * 8 + [(0, 1)] * 2)["ranking"][0]["interval"] == pytest.approx([0.4439, 0.9748], abs=1e-4)
 
 

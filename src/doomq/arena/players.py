@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from doomq import game
 from doomq.arena import process
 from doomq.build import build_view
@@ -47,7 +49,8 @@ def enter(source: str, scenario: Scenario, trust_code: bool) -> StoredAgent:
         if not (trust_code and user_path(source).exists()):
             raise
         stored = process.run(_open_with_code, str(user_path(source).absolute()))
-    if missing := stored.buttons_missing_in(scenario):
+    pressed = dict(zip(stored.view.buttons, np.any(stored.view.spec.choices, 0), strict=True))
+    if missing := [button for button in stored.buttons_missing_in(scenario) if pressed[button]]:
         raise InputError(f"{source} presses {', '.join(missing)}, which {scenario.name} does not offer")
     return stored
 

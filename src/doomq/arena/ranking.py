@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 Match = dict[str, Any]
+_SELDOM_MET = "In most matches nobody scored. On a large map few agents seldom meet: add bots, as with --set bots=6."
 
 
 def rank(names: Sequence[str], matches: Sequence[Match]) -> dict[str, Any]:
@@ -20,8 +21,11 @@ def rank(names: Sequence[str], matches: Sequence[Match]) -> dict[str, Any]:
     verdict = []
     for above, below in pairwise(rows):
         a, b = above["agent"], below["agent"]
-        clear = above["interval"][0] > below["interval"][1] or _interval(_shares(a, [b], matches))[0] > 0.5
+        decided = [share for share in _shares(a, [b], matches) if share != 0.5]  # for a sign test
+        clear = above["interval"][0] > below["interval"][1] or _interval(decided)[0] > 0.5
         verdict.append(f"{a} is better than {b}." if clear else f"These matches cannot tell {a} from {b}.")
+    if sum(not match["forfeits"] and max(match["frags"].values()) < 1 for match in matches) > len(matches) / 2:
+        verdict.append(_SELDOM_MET)
     return {"ranking": rows, "verdict": verdict}
 
 
