@@ -45,9 +45,9 @@ def enter(source: str, scenario: Scenario, trust_code: bool) -> StoredAgent:
     """Any code of the agent's own runs in another process. If it crashes or hangs there, this raises Forfeit."""
     try:
         stored = open_agent(source)
-    except InputError:
+    except InputError as error:
         if not (trust_code and user_path(source).exists()):
-            raise
+            raise InputError(str(error) if source in str(error) else f"{source}: {error}") from None
         stored = process.run(_open_with_code, str(user_path(source).absolute()))
     pressed = dict(zip(stored.view.buttons, np.any(stored.view.spec.choices, 0), strict=True))
     if missing := [button for button in stored.buttons_missing_in(scenario) if pressed[button]]:
