@@ -120,7 +120,7 @@ def _seen_as(config: EnvConfig, view: View, **changes: Any) -> EnvConfig:
 def _play(env: Env, seed: int, tics: int, act: Callable[[], Any]) -> float:
     env.reset(seed, shaped=False)
     while not env.over and len(env.actions) * env.config.frame_skip < tics and (presses := act()) is not None:
-        env.step(presses)
+        env.step(tuple(presses))
     return env.episode()[env.config.measure]
 
 
