@@ -18,9 +18,8 @@ from torch.nn import functional as F
 from doomq import machine
 from doomq.env.scenario import load_scenario
 from doomq.experience import Batch
-from doomq.learning.distributions import project
 from doomq.learning.learner import Learner
-from doomq.learning.returns import multi_step
+from doomq.learning.targets import multi_step, project
 from doomq.network.device import repeatable
 from doomq.network.model import build_network
 from doomq.training.plan import plan_run

@@ -15,12 +15,12 @@ from doomq.experience import Steps
 from doomq.learning.learner import Learner
 from doomq.learning.losses import td_targets
 from doomq.learning.minibatch import Minibatch
+from doomq.learning.replay import Replay
+from doomq.network.architecture import StochasticMode
 from doomq.network.model import build_network
-from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import advised_against, greedy
 from doomq.recipe.loading import parse_overrides
 from doomq.recipe.settings import Recipe
-from doomq.replay.ring import Replay
 from doomq.store.checkpoint import read_arrays
 from doomq.store.folder import RunFolder
 from doomq.training.plan import plan_run

@@ -17,8 +17,8 @@ from doomq.build import build
 from doomq.env.actions import action_groups, spare_buttons
 from doomq.experience import Steps
 from doomq.learning.learner import Learner
+from doomq.learning.replay import Replay
 from doomq.network.model import build_network
-from doomq.replay.ring import Replay
 
 BUTTONS = list(vizdoom.Button.__members__)
 

@@ -10,10 +10,10 @@ import doomq
 from doomq.experience import PolicyInput, Steps
 from doomq.learning.learner import Learner
 from doomq.learning.optimizer import CompiledAdam, Optimizer
+from doomq.learning.replay import Replay
 from doomq.network.compiled import passes
 from doomq.network.model import build_network, export
 from doomq.policy.fast import Policy
-from doomq.replay.ring import Replay
 
 CPU = torch.device("cpu")
 

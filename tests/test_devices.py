@@ -11,11 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import doomq
 from doomq.experience import PolicyInput
+from doomq.learning.frames import DeviceFrames
 from doomq.machine import allowed_cores
 from doomq.network.model import export
 from doomq.policy.batched import BatchedPolicy
 from doomq.policy.fast import Policy
-from doomq.replay.frames import DeviceFrames
 from doomq.store.folder import RunFolder
 from doomq.training.loop import Trainer
 from doomq.training.plan import CorePlan

@@ -30,7 +30,7 @@ from doomq.experience import PolicyInput
 from doomq.learning.learner import Learner
 from doomq.learning.state import pack, unpack
 from doomq.network.model import build_network, export
-from doomq.parts.capture import capture
+from doomq.plugins.capture import capture
 from doomq.policy.exploration import plugged
 from doomq.policy.fast import Policy
 from doomq.store.agent_file import open_agent

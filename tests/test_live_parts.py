@@ -9,9 +9,9 @@ import pytest
 from helpers import SMALL, planned, quietly
 
 import doomq
-from doomq.parts.capture import capture
-from doomq.parts.code import Code
-from doomq.parts.part import Part
+from doomq.plugins.capture import capture
+from doomq.plugins.code import Code
+from doomq.plugins.part import Part
 from doomq.store.checkpoint import load_checkpoint
 from doomq.store.folder import RunFolder
 

@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 from doomq.env.scenario import load_scenario
 from doomq.experience import PolicyInput
+from doomq.network.architecture import StochasticMode
 from doomq.network.device import repeatable
 from doomq.network.layers import LSTM
 from doomq.network.model import build_network, export
-from doomq.network.stochastic import StochasticMode
 from doomq.policy.exploration import boltzmann, epsilon_greedy
 from doomq.policy.fast import Policy
 from doomq.recipe.loading import named_recipes

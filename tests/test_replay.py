@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doomq.experience import Steps
-from doomq.replay.ring import Replay
+from doomq.learning.replay import Replay
 
 episodes_of_a_player = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=3, max_size=25)
 

@@ -8,9 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doomq.learning.distributions import gaussian_histogram, project
-from doomq.learning.returns import lambda_returns, multi_step
 from doomq.learning.support import ReturnRange
+from doomq.learning.targets import gaussian_histogram, lambda_returns, multi_step, project
 
 SUPPORT = torch.linspace(-5, 15, 21)
 REWARDS = torch.tensor([1.0, 10, 100, 1000, 10000])[:, None]

@@ -19,13 +19,13 @@ from doomq.experience import Weights, record_type
 from doomq.game import build_env
 from doomq.interfaces import Teacher
 from doomq.learning.config import LearnerConfig
+from doomq.learning.replay import ReplayConfig
 from doomq.network.architecture import Architecture, Convolution
-from doomq.parts.code import NO_CODE, Code
-from doomq.parts.part import OUR_LOSSES, OURS, Part, PartError
+from doomq.plugins.code import NO_CODE, Code
+from doomq.plugins.part import OUR_LOSSES, OURS, Part, PartError
 from doomq.policy.exploration import try_exploration
 from doomq.recipe.settings import Recipe
 from doomq.recordings.files import Recording
-from doomq.replay.ring import ReplayConfig
 from doomq.spec import ENEMY, Spec
 from doomq.teacher.given import FunctionTeacher
 from doomq.teacher.rules import Rules

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ from doomq.env.observations import Game, View
 from doomq.env.variables import Variables
 from doomq.errors import InputError
 from doomq.store.agent_file import StoredAgent
-from doomq.workers.channel import Channel
 
 log = logging.getLogger("doomq")
 _MOST_ENGINES, _MOST_PLAYERS = 8, 16  # as in ViZDoom's competitions; and the engine's limit, which counts bots
@@ -64,7 +64,7 @@ def play(
     seed: int,
     players: Sequence[StoredAgent | None],
     open_port: bool,
-    hear: Callable[[Channel, Any], None],
+    hear: Callable[[Connection, Any], None],
     film: Path | None = None,
 ) -> list[int]:
     """Each player's frags. None is a person, who has the config's view."""
@@ -74,7 +74,7 @@ def play(
 
 
 def _play(
-    channel: Channel, config: EnvConfig, seed: int, players: Sequence[StoredAgent | None], film: Path | None
+    channel: Connection, config: EnvConfig, seed: int, players: Sequence[StoredAgent | None], film: Path | None
 ) -> list[int]:
     frags = [0] * len(players)
     tics = _tics(channel, config, seed, players, frags)
@@ -89,7 +89,7 @@ def _play(
 
 
 def _tics(
-    channel: Channel, config: EnvConfig, seed: int, players: Sequence[StoredAgent | None], frags: list[int]
+    channel: Connection, config: EnvConfig, seed: int, players: Sequence[StoredAgent | None], frags: list[int]
 ) -> Iterator[list[Game]]:
     """The games before each tic. It keeps `frags` up to date."""
     agents = {}
@@ -129,7 +129,7 @@ def _tics(
         for seat, game in enumerate(games):
             if seat not in agents:
                 channel.send(Sight(game.get_state().screen_buffer, tic, frags[seat]))
-                if (answer := channel.receive()) is None:
+                if (answer := channel.recv()) is None:
                     return
                 presses[seat] = answer
             elif tic % agents[seat].frame_skip == 0:

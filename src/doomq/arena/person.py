@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ from doomq.files import user_path
 from doomq.recordings.files import file_of, make_folder, write_recording
 from doomq.spec import Spec
 from doomq.store.agent_file import StoredAgent, open_agent
-from doomq.workers.channel import Channel
 
 log = logging.getLogger("doomq")
 
@@ -73,7 +73,7 @@ def play(
     scores: dict[str, list[float]] = {name: [] for name in names}
     limits: dict[int, int] = {}  # the tics that there were to play, by seed
 
-    def hear(channel: Channel, message: Any) -> None:
+    def hear(channel: Connection, message: Any) -> None:
         if isinstance(message, Sight):
             channel.send(screen.answer(message))
 
@@ -124,10 +124,10 @@ def _play(env: Env, seed: int, tics: int, act: Callable[[], Any]) -> float:
     return env.episode()[env.config.measure]
 
 
-def _play_alone(channel: Channel, config: EnvConfig, seed: int, folder: Path | None) -> float:
+def _play_alone(channel: Connection, config: EnvConfig, seed: int, folder: Path | None) -> float:
     def ask() -> list[float] | None:
         channel.send(Sight(env.state.screen_buffer, len(env.actions), env.episode()[config.measure]))
-        return channel.receive()
+        return channel.recv()
 
     score = _play(env := Env(config), seed, config.time_limit, ask)
     if folder and env.actions:
@@ -135,7 +135,9 @@ def _play_alone(channel: Channel, config: EnvConfig, seed: int, folder: Path | N
     return score
 
 
-def _play_too(channel: Channel, config: EnvConfig, limits: dict[int, int], stored: StoredAgent | None) -> list[float]:
+def _play_too(
+    channel: Connection, config: EnvConfig, limits: dict[int, int], stored: StoredAgent | None
+) -> list[float]:
     """An agent's scores in the person's episodes, or else those of random play."""
     env, spec, scores = Env(_seen_as(config, stored.view if stored else config.view)), config.view.spec, []
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,12 @@ from doomq.env.config import EnvConfig
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, RunError
 from doomq.files import user_path
-from doomq.parts.part import PartError
+from doomq.plugins.part import PartError
 from doomq.policy.agent import Agent
 from doomq.policy.fast import Policy
 from doomq.recipe.loading import load_recipe
 from doomq.recipe.toml import flattened
 from doomq.store.agent_file import StoredAgent, open_agent
-from doomq.workers.channel import Channel
 
 
 def game_of(source: str, settings: Mapping[str, Any], against_agents: bool) -> EnvConfig:
@@ -62,7 +62,7 @@ def awaken(stored: StoredAgent, seed: int) -> Agent:
     return agent
 
 
-def _open_with_code(channel: Channel, source: str) -> StoredAgent:
+def _open_with_code(channel: Connection, source: str) -> StoredAgent:
     channel.send(process.Turn(0, 0))
     try:
         return open_agent(source, trust_code=True)

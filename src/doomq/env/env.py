@@ -18,7 +18,7 @@ from doomq.env.levels import level_of
 from doomq.env.names import KNOWN
 from doomq.env.observations import GameState, Observer
 from doomq.env.rewards import Plugged, Step, training_reward
-from doomq.env.shots import Shots
+from doomq.env.score import Shots
 from doomq.env.variables import Variables
 from doomq.errors import RunError
 from doomq.experience import Episode

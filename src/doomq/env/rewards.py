@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from doomq.arguments import plain
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 Readings = Mapping[str, float]
 _TELEFRAG = 1_000_000  # the damage by which the engine kills outright

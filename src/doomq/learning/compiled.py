@@ -10,9 +10,9 @@ from torch import Tensor
 from doomq.errors import RunError
 from doomq.experience import Batch
 from doomq.learning.config import LearnerConfig
-from doomq.learning.distributions import SIGMA_IN_BINS
 from doomq.learning.losses import WIDEST_GAP
 from doomq.learning.minibatch import Sample
+from doomq.learning.targets import SIGMA_IN_BINS
 from doomq.network.architecture import Architecture
 from doomq.network.compiled.library import bound, run, zeros
 from doomq.network.compiled.passes import Passes, can_be_compiled

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from doomq.learning.navigation import navigation, spotting
 from doomq.learning.optimizer import CompiledAdam, Optimizer, PluggedOptimizer
 from doomq.learning.plugged import LearningParts
 from doomq.learning.support import ReturnRange
+from doomq.network.architecture import StochasticMode
 from doomq.network.device import seeded, send, uses_bf16
 from doomq.network.graph import Graph
 from doomq.network.model import Network, export, restore
-from doomq.network.stochastic import StochasticMode
-from doomq.parts.part import Part, PartError
+from doomq.plugins.part import Part, PartError
 
 _WORTH_A_TAPE = 4_000_000  # activations in an update, at most: a tape keeps the memory of every result on the way
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.learning import distributions, returns
 from doomq.learning.minibatch import Minibatch
+from doomq.learning.targets import gaussian_histogram, lambda_returns, multi_step, project
 from doomq.spec import ENEMY
 
 WIDEST_GAP = 0.1  # of the support, so that poor actions stay on it
@@ -35,17 +35,17 @@ def td_targets(batch: Minibatch) -> Tensor:
     steps = batch.rewards, config.discount * ~batch.terminal, batch.continues
     fine = config.action_gap * _shortfall(batch) if config.action_gap else 0
     if head == "categorical":
-        total, discount, last = returns.multi_step(*steps, config.multi_step)
+        total, discount, last = multi_step(*steps, config.multi_step)
         following = network.of_actions(batch.next_target_outputs, best)
         following = following.gather(0, last[..., None].expand_as(following))
-        return distributions.project(following.softmax(-1), total - fine, discount, network.support)
+        return project(following.softmax(-1), total - fine, discount, network.support)
     next_values = _value(batch, batch.next_target_outputs, best)
     if config.trace:
-        values = returns.lambda_returns(*steps, next_values, config.trace) - fine
+        values = lambda_returns(*steps, next_values, config.trace) - fine
     else:
-        total, discount, last = returns.multi_step(*steps, config.multi_step)
+        total, discount, last = multi_step(*steps, config.multi_step)
         values = total - fine + discount * next_values.gather(0, last)
-    return distributions.gaussian_histogram(values, network.support) if head == "gaussian" else values
+    return gaussian_histogram(values, network.support) if head == "gaussian" else values
 
 
 def _value(batch: Minibatch, outputs: Tensor, actions: Tensor) -> Tensor:

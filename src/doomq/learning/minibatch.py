@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from doomq.learning.config import LearnerConfig
+from doomq.network.architecture import StochasticMode
 from doomq.network.encoder import as_frames, as_pictures
 from doomq.network.model import Network
-from doomq.network.stochastic import StochasticMode
 
 CHANGEABLE = ("pictures", "rewards", "actions", "terminal", "continues", "weights")
 

@@ -16,7 +16,7 @@ from doomq.experience import Weights
 from doomq.learning.state import pack, unpack
 from doomq.network.architecture import Architecture
 from doomq.network.compiled.library import Step, bound, run
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 
 class Optimizer:

@@ -14,7 +14,7 @@ from doomq.learning.state import pack, unpack
 from doomq.network.architecture import Architecture
 from doomq.network.model import Network
 from doomq.network.plugged import Plugged
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 log = logging.getLogger("doomq")
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from doomq.experience import Weights
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 _REST = "(rest)"  # JSON, which names the other arrays that begin so
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple)}

@@ -3,14 +3,25 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from doomq.network import fft
 from doomq.network.units import Units, grid, joined, paired, swapped
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 from doomq.spec import Spec
+
+
+class StochasticMode(NamedTuple):
+    """Which random parts of the network are on, and where they draw from."""
+
+    generator: Any = None  # torch's for a `Network`, and for a `Policy` a list of NumPy's, one for each row
+    dropout: bool = False
+    noise: bool = False
+
+
+DETERMINISTIC = StochasticMode()
 
 
 class Convolution(NamedTuple):

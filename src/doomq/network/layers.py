@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from doomq.network.stochastic import DETERMINISTIC, StochasticMode
+from doomq.network.architecture import DETERMINISTIC, StochasticMode
 
 
 def dropout(x: Tensor, rate: float, mode: StochasticMode) -> Tensor:

@@ -5,13 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from doomq.experience import Weights, members
-from doomq.network.architecture import Architecture
+from doomq.network.architecture import DETERMINISTIC, Architecture, StochasticMode
 from doomq.network.device import repeatable, seeded
 from doomq.network.encoder import ConvolutionalEncoder, Encoder
 from doomq.network.fft_encoder import FFTEncoder
 from doomq.network.layers import LSTM, Linear, dropout
 from doomq.network.plugged import PluggedCore, PluggedEncoder, PluggedHead
-from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.network.units import twin_of_each_number
 
 

@@ -13,7 +13,7 @@ from doomq.experience import Weights, within
 from doomq.network.architecture import Architecture, Measured
 from doomq.network.device import repeatable, seeded
 from doomq.network.encoder import Encoder, as_float, as_pictures
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 _FOLLOWING_RATE = 0.1
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from doomq.env.observations import Game, GameState, Observer, View
 from doomq.errors import InputError
-from doomq.network.stochastic import StochasticMode
+from doomq.network.architecture import StochasticMode
 from doomq.policy.exploration import epsilon_greedy
 from doomq.policy.fast import Policy, policy_input
 from doomq.spec import Action

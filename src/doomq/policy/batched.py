@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from doomq.experience import PolicyInput
+from doomq.network.architecture import StochasticMode
 from doomq.network.graph import Graph
 from doomq.network.model import Network
-from doomq.network.stochastic import StochasticMode
 
 
 class BatchedPolicy:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from doomq.arguments import plain
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 from doomq.spec import Spec
 
 AS_GOOD = 0.5  # a teacher's costs that differ by less

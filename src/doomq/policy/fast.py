@@ -11,10 +11,9 @@ import numpy as np
 
 from doomq.env.observations import Observer
 from doomq.experience import PolicyInput, Weights, members, within
-from doomq.network.architecture import Architecture
+from doomq.network.architecture import DETERMINISTIC, Architecture, StochasticMode
 from doomq.network.compiled.library import run
 from doomq.network.compiled.passes import Passes, can_be_compiled
-from doomq.network.stochastic import DETERMINISTIC, StochasticMode
 from doomq.policy.fast_encoder import FastEncoder
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from doomq.arguments import plain
-from doomq.parts.part import OURS
+from doomq.plugins.part import OURS
 
 MAX_PICTURE_SIDE = 640
 MAX_PLAYERS = 1024

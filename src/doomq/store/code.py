@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from doomq.errors import InputError
 from doomq.files import read_text, refuse_links, write_atomically
-from doomq.parts.code import NO_CODE, Code
-from doomq.parts.part import FOLDER
+from doomq.plugins.code import NO_CODE, Code
+from doomq.plugins.part import FOLDER
 from doomq.store.folder import RunFolder
 
 log = logging.getLogger("doomq")

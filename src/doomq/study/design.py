@@ -17,7 +17,7 @@ from doomq.bundled import bundled_scenarios, bundled_studies
 from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError, unknown
 from doomq.files import canonical, place, user_path
-from doomq.parts.capture import anchored
+from doomq.plugins.capture import anchored
 from doomq.recipe.explain import explain
 from doomq.recipe.loading import NAMED, Layer, merge, named_recipes, validate
 from doomq.recipe.settings import MAX_TICS, Real, Recipe, Whole

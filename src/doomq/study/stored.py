@@ -10,7 +10,7 @@ from typing import Any
 
 from doomq.errors import InputError
 from doomq.files import refuse_links, write_atomically
-from doomq.parts.capture import SETTINGS as PARTS
+from doomq.plugins.capture import SETTINGS as PARTS
 from doomq.recipe.settings import Recipe
 from doomq.store.folder import RunFolder, is_vacant, json_bytes, read_index
 from doomq.store.provenance import changes, stored_scenario

@@ -17,7 +17,7 @@ from doomq.errors import InputError, unknown
 from doomq.experience import Weights
 from doomq.interfaces import Lesson
 from doomq.network.architecture import Architecture
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 from doomq.policy.exploration import greedy
 from doomq.policy.fast import Policy, policy_input
 from doomq.spec import Spec

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from doomq.teacher.landmarks import Landmark
 from doomq.teacher.moves import GOAL, Moves
-from doomq.teacher.rehearsal import Holdup
 from doomq.teacher.route import CELL, Cell, Route, Signpost
+from doomq.teacher.scout import Holdup
 
 _LONGEST = 96  # map units in a step; more is a teleport
 _SETBACK = 160  # a step that lengthens the way by more than this has gone wrong, as a fall does

@@ -1,4 +1,4 @@
-"""Excursions of random play through a level without its monsters, each from a place that an earlier one reached."""
+"""Excursions of random play through a level without its monsters, and rehearsals of a route. No network takes part."""
 
 import functools
 import math
@@ -13,11 +13,52 @@ from doomq.env.engine import Engine, EngineFailure, has_left, keep_lists
 from doomq.env.env import START_ATTEMPTS
 from doomq.env.levels import Level
 from doomq.errors import RunError
+from doomq.policy.exploration import AS_GOOD
 from doomq.spec import Spec
+from doomq.teacher.effects import effects_of
 from doomq.teacher.landmarks import landmarks_of
-from doomq.teacher.rehearsal import Rehearsal, rehearse
-from doomq.teacher.route import Route
-from doomq.teacher.walker import NEEDS, Walker
+from doomq.teacher.route import NEEDS, PATIENCE, STRIDE, Guide, Position, Route, Walker
+
+_CLUMSINESS = 0.05  # the chance of a random choice in each group
+
+
+class Holdup(NamedTuple):
+    """A place beyond which it got no closer for a while."""
+
+    tics: int
+    stage: int
+    position: Position
+    distance: float
+
+
+class Rehearsal(NamedTuple):
+    tics: float  # with more for any way that was left
+    worst: Holdup
+
+
+def rehearse(engine: Engine, level: Level, config: EnvConfig, route: Route, episode: int) -> Rehearsal:
+    """Walk the route as its signposts advise, to see where its moves are hard to repeat."""
+    game, spec, rng = engine.game, config.view.spec, np.random.default_rng(episode)
+    with engine.watched():
+        level.begin(game, episode)
+    guide, effects, tics = Guide(route, game, config.frame_skip), effects_of(spec, config.frame_skip), 0
+    worst = latest = Holdup(0, 0, guide.walker.position, guide.distance)
+    while not guide.stalled:
+        groups = np.split(guide.costs(effects) + AS_GOOD * rng.random(sum(spec.sizes)), spec.starts[1:])
+        action = tuple(int(rng.integers(len(own)) if rng.random() < _CLUMSINESS else own.argmin()) for own in groups)
+        with engine.watched():
+            game.make_action(spec.press(action), config.frame_skip)
+        tics += config.frame_skip
+        if game.is_episode_finished():
+            break
+        guide.follow(spec, action)
+        if not guide.waited:
+            latest = Holdup(0, route.stage(guide.walker), guide.walker.position, guide.distance)
+        worst = max(worst, latest._replace(tics=guide.waited), key=lambda holdup: holdup.tics)
+    if guide.nearest < STRIDE:
+        return Rehearsal(tics, worst)
+    return Rehearsal(tics + PATIENCE + guide.nearest if math.isfinite(guide.nearest) else math.inf, worst)
+
 
 Result = TypeVar("Result")
 STEPS = 200

@@ -16,9 +16,8 @@ from doomq.teacher import layout
 from doomq.teacher.archive import PLACE, Archive, Place
 from doomq.teacher.landmarks import Line, landmarks_of
 from doomq.teacher.moves import Moves
-from doomq.teacher.rehearsal import Rehearsal
 from doomq.teacher.route import Route
-from doomq.teacher.scout import Departure, Scout, Trail
+from doomq.teacher.scout import Departure, Rehearsal, Scout, Trail
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 

@@ -17,12 +17,12 @@ from doomq import seeds
 from doomq.build import Blueprint
 from doomq.errors import RunError
 from doomq.experience import Episode, Weights, as_ensemble, members
+from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
+from doomq.learning.replay import Replay
 from doomq.learning.support import LOOKBACK, ReturnRange
 from doomq.network.model import build_network, export
 from doomq.recipe import schedule
-from doomq.replay.frames import frames_on
-from doomq.replay.ring import Replay
 from doomq.store.checkpoint import Checkpoint
 from doomq.teacher.loss import TeacherLoss
 from doomq.training.aids import Aids

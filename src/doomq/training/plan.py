@@ -16,8 +16,8 @@ from doomq.env.scenario import Scenario
 from doomq.env.unused import unused_lines
 from doomq.errors import InputError, unknown
 from doomq.machine import allowed_cores, memory_limit
-from doomq.parts.capture import anchored, capture
-from doomq.parts.code import is_importing
+from doomq.plugins.capture import anchored, capture
+from doomq.plugins.code import is_importing
 from doomq.recipe import schedule
 from doomq.recipe.loading import Layer, merge, read_layers, validate
 from doomq.recipe.settings import Recipe

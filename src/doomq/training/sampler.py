@@ -7,9 +7,9 @@ import numpy as np
 
 from doomq import seeds
 from doomq.experience import Steps, env_states
+from doomq.learning.replay import Replay
 from doomq.network.model import Network, export
 from doomq.policy.batched import BatchedPolicy
-from doomq.replay.ring import Replay
 from doomq.workers.buffers import Buffers
 from doomq.workers.collector import collect
 from doomq.workers.messages import ActionsRequest, Assignment, Chunk, CollectorConfig, Ending, Rollout, ValuesRequest

@@ -20,7 +20,7 @@ from doomq.evaluation.diagnosis import diagnose
 from doomq.evaluation.play import EvaluationOptions, play_episodes, summarise
 from doomq.experience import Episode
 from doomq.interrupts import Interrupted, Interrupts
-from doomq.parts.blame import describe_failure
+from doomq.plugins.part import describe_failure
 from doomq.progress import Progress, clock
 from doomq.recipe import schedule
 from doomq.store.agent_file import save_agent

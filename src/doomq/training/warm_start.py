@@ -8,7 +8,7 @@ from doomq.env.scenario import Scenario, load_scenario
 from doomq.errors import InputError
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
-from doomq.parts.capture import anchored
+from doomq.plugins.capture import anchored
 from doomq.recipe.loading import Layer, merge
 from doomq.store.agent_file import StoredAgent
 from doomq.store.provenance import changes

@@ -9,8 +9,8 @@ import numpy as np
 from doomq import seeds
 from doomq.env.env import EpisodeLost
 from doomq.experience import PolicyInput, Weights
-from doomq.network.stochastic import StochasticMode
-from doomq.parts.part import Part
+from doomq.network.architecture import StochasticMode
+from doomq.plugins.part import Part
 from doomq.policy.exploration import advised_against, boltzmann, greedy, plugged, random_actions
 from doomq.policy.fast import policy_input
 from doomq.spec import Action, as_actions

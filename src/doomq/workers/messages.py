@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doomq.experience import Episode
-from doomq.parts.part import Part
+from doomq.plugins.part import Part
 
 MAX_LOST_IN_A_ROW = 5
 _TAUGHT_EVERY = 4

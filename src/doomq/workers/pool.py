@@ -7,12 +7,12 @@ import os
 import select
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -24,7 +24,6 @@ from doomq.machine import pinned
 from doomq.network.architecture import Architecture
 from doomq.workers import lifeline
 from doomq.workers.buffers import shared_file
-from doomq.workers.channel import Channel
 from doomq.workers.messages import Note
 from doomq.workers.workspace import Workspace, in_game, load, reconfigure
 
@@ -44,7 +43,7 @@ class Worker:
         self._start()
 
     def fileno(self) -> int:
-        return self._channel.socket.fileno()
+        return self._channel.fileno()
 
     def ask(self, job: Job[Arguments, Any], *arguments: Arguments.args, **named: Arguments.kwargs) -> None:
         self._request, self._deaths = (job, arguments, named), 0
@@ -63,8 +62,8 @@ class Worker:
             try:
                 if self._deaths > deaths_before:
                     self._replace()
-                result, warnings = self._channel.receive()
-            except ConnectionError:
+                result, warnings = self._channel.recv()
+            except (EOFError, OSError):
                 self._deaths += 1
                 continue
             for warning in (warning for warning in warnings if warning not in self._pool.warned):
@@ -78,7 +77,7 @@ class Worker:
     def close(self) -> None:
         assert self._process.stdin
         self._process.stdin.close()  # the worker ends its engines, then itself
-        self._channel.socket.close()
+        self._channel.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -99,7 +98,7 @@ class Worker:
         # Engines read and write files in their current folder, so they get an empty one.
         self._scratch = tempfile.mkdtemp(prefix="doomq-")
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        ours, theirs = socket.socketpair()
+        self._channel, theirs = Pipe()
         import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
         shared = theirs.fileno(), self._pool.shared_file.fileno()
         with theirs, pinned(self._pool.cores):
@@ -113,7 +112,6 @@ class Worker:
                 pass_fds=shared,
                 start_new_session=True,
             )
-        self._channel = Channel(ours)
         patience = self._pool.configs[0].engine_deadline + GRACE
         threading.Thread(
             target=lifeline.kill_if_frozen, args=(self._process, self._scratch, patience), daemon=True
@@ -126,7 +124,7 @@ class Worker:
         self._start()
         if self._weights:
             self._channel.send(self._weights)
-            self._channel.receive()
+            self._channel.recv()
         self._channel.send(self._request)
 
 

@@ -2,11 +2,12 @@
 
 import logging
 import logging.handlers
+import os
 import queue
-import socket
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from doomq.env.env import Env
 from doomq.errors import RunError
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.workers import lifeline
-from doomq.workers.channel import Channel
 from doomq.workers.messages import is_taught
 from doomq.workers.workspace import Workspace
 
@@ -35,10 +35,10 @@ def _start_envs(configs: list[EnvConfig], envs: range, core: int) -> list[Env]:
     return started
 
 
-def serve(channel: Channel, shared_file: int) -> None:
+def serve(channel: Connection, shared_file: int) -> None:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     logging.getLogger("doomq").addHandler(logging.handlers.QueueHandler(records))
-    configs, architecture, envs, core = channel.receive()
+    configs, architecture, envs, core = channel.recv()
 
     def tell(result: Any) -> None:
         channel.send((result, [records.get().getMessage() for _ in range(records.qsize())]))
@@ -47,18 +47,18 @@ def serve(channel: Channel, shared_file: int) -> None:
     while True:
         try:
             workspace = workspace or Workspace(
-                configs, architecture, _start_envs(configs, envs, core), shared_file, tell, channel.receive
+                configs, architecture, _start_envs(configs, envs, core), shared_file, tell, channel.recv
             )
-            job, arguments, named = channel.receive()
+            job, arguments, named = channel.recv()
             result = job(workspace, *arguments, **named)
-        except ConnectionError:
+        except (EOFError, ConnectionError):
             return
         except RunError as error:
             result = RunError(str(error))
         except Exception:
             result = RunError(f"a worker failed:\n{traceback.format_exc()}")
         if workspace is None:
-            channel.receive()
+            channel.recv()
         tell(result)
 
 
@@ -71,9 +71,9 @@ def main() -> None:
         keep_freed_memory()
         never_preempt_on_wake()
         start_watchdog(give_up=lambda: lifeline.leave(scratch))  # the pool then replaces this worker
-        connection = socket.socket(fileno=int(sys.argv[1]))
-        connection.set_inheritable(False)
-        serve(Channel(connection), int(sys.argv[2]))
+        channel, shared_file = map(int, sys.argv[1:])
+        os.set_inheritable(channel, False)
+        serve(Connection(channel), shared_file)
     except BaseException:
         traceback.print_exc()  # the pool reads it
     finally:

@@ -12,10 +12,10 @@ from typing import Any
 
 from doomq.errors import InputError
 from doomq.files import read_text, user_path
-from doomq.parts.code import Code
-from doomq.parts.excerpt import excerpt, is_library_folder
-from doomq.parts.live import with_live_values
-from doomq.parts.part import FOLDER, OUR_LOSSES, OURS
+from doomq.plugins.code import Code
+from doomq.plugins.excerpt import excerpt, is_library_folder
+from doomq.plugins.live import with_live_values
+from doomq.plugins.part import FOLDER, OUR_LOSSES, OURS
 
 LISTS = ("reward", "losses", "transforms", "after_update")
 SETTINGS = ("encoder", "core", *OURS, *LISTS)

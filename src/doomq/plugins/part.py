@@ -1,15 +1,17 @@
-"""One part of a user's, such as an encoder or a loss, by the reference that a recipe holds."""
+"""One part of a user's, by the reference that a recipe holds, and where it failed if it did."""
 
 import functools
 import importlib
 import inspect
+import linecache
+import re
+import traceback
 from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from doomq.errors import RunError
-from doomq.parts.blame import describe_failure, source_of
-from doomq.parts.code import Code, module_name
+from doomq.plugins.code import PACKAGE, Code, module_name
 
 FOLDER = "code/"
 OUR_LOSSES = {name.lower(): f"doomq.learning.losses:{name}" for name in ("Enemy", "anchored")}  # named without a colon
@@ -100,3 +102,34 @@ class Part:
 
     def problem(self, what: str) -> PartError:
         return PartError(f"{self.describe()} {what}")
+
+
+MARK = "# From {}, line {}"  # above each definition that was taken out of a script or a notebook
+
+
+def describe_failure(part: str, error: BaseException) -> str:
+    """With the innermost line of the copied code or, if there is none, the first line that is not doomq's."""
+    frames = [
+        (str(frame.f_globals.get("__name__")), frame, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    copied = [entry for entry in frames if entry[0].startswith(PACKAGE)]
+    foreign = [entry for entry in frames if entry[0].partition(".")[0] not in ("doomq", "torch", "importlib")]
+    where = "".join(_place(frame.f_code.co_filename, line) for _, frame, line in copied[-1:] or foreign[:1])
+    return f"the {part} failed{where}: {type(error).__name__}: {error}"
+
+
+def source_of(definition: Any) -> str:
+    """Where a function, or the method that does a class's work, begins."""
+    definition = getattr(definition, "func", definition)
+    function = getattr(definition, "forward", None) or (
+        definition.__call__ if inspect.isclass(definition) else definition
+    )
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{_place(code.co_filename, code.co_firstlineno)}," if code else ""
+
+
+def _place(file: str, line: int) -> str:
+    for distance, text in enumerate(reversed(linecache.getlines(file)[: line - 1])):
+        if mark := re.fullmatch(MARK.format("(.+)", r"(\d+)"), text.rstrip()):
+            return f" at {mark[1]}, line {int(mark[2]) + distance}"
+    return f" at {file}, line {line}"

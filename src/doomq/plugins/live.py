@@ -13,9 +13,9 @@ from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from doomq.errors import InputError
-from doomq.parts.code import PACKAGE, Code, module_name
-from doomq.parts.excerpt import assignment
-from doomq.parts.part import FOLDER, Part, PartError
+from doomq.plugins.code import PACKAGE, Code, module_name
+from doomq.plugins.excerpt import assignment
+from doomq.plugins.part import FOLDER, Part, PartError
 
 _ROUNDS = 4
 _MISSING = object()

@@ -17,7 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from doomq.errors import InputError
-from doomq.parts.blame import MARK
+from doomq.plugins.part import MARK
 
 MAX_ARRAY = 10_000
 _ADVICE = 'put the part in a file of its own, and name it as "idea.py:Name"'

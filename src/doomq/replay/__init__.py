@@ -1,1 +1,0 @@
-"""Frames stored once as bytes, sampled as sequences."""
