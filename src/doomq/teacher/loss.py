@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from doomq.learning.minibatch import Minibatch
 
+_LEAST_TAUGHT = 0.25  # the loss is a mean over the steps with advice, unless they are fewer than this share
 _TEMPERATURE = 0.01  # of the support's width, so that the reward's scale does not matter
 
 
@@ -35,4 +36,5 @@ class TeacherLoss(nn.Module):
             torch.where(left_out, -torch.inf, values)
             for left_out in (self.outside, self.outside | batch.advice[:, :, None])
         )
-        return self.weight * (every.logsumexp(3) - advised.logsumexp(3)).sum(2)
+        taught = batch.advice.any(2).float().mean().clamp(min=_LEAST_TAUGHT)
+        return self.weight / taught * (every.logsumexp(3) - advised.logsumexp(3)).sum(2)

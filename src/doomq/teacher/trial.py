@@ -22,7 +22,7 @@ from doomq.workers.workspace import Workspace
 _LOOKS = (4, 8, 16, 32, 64)  # episodes each, after which the trial may end
 _SHARE_OF_THE_RUN = 0.05  # in steps, after which it has to
 _CLEAR, _CLEAR_AT_LAST = 4, 2  # standard errors. More at an early look, since there are several and on few episodes
-_RETURNS_BELOW = 0.8  # of the way from random play to a teacher that has left
+_BEGINNER_BELOW, _RETURNS_BELOW = 0.4, 0.8  # of the way from random play to the teacher
 
 
 @dataclass
@@ -47,6 +47,7 @@ class Fading:
     trial: Trial
     pupil: float  # a moving average of its episodes without the teacher
     episodes: int = 0
+    beginner: bool = True  # until it has once come a good part of the way
     present: bool = True  # a teacher costs time, so one that is caught up leaves, until the pupil falls well behind
 
     @property
@@ -60,6 +61,7 @@ class Fading:
             needed = (10 * self.trial.spread / (self.trial.score - self.trial.random)) ** 2
             self.episodes += 1
             self.pupil += (score - self.pupil) / min(self.episodes + 3, max(needed, 8), 100)
+            self.beginner &= self._progress() < _BEGINNER_BELOW
             self.present = self._progress() < (1 if self.present else _RETURNS_BELOW)
 
     def _progress(self) -> float:

@@ -17,7 +17,7 @@ from doomq.teacher.route import RoutePay
 from doomq.teacher.rules import Rules
 from doomq.teacher.search import Search
 from doomq.teacher.trial import Fading, Trial, hold_trial
-from doomq.workers.messages import Ending, Guidance, is_taught
+from doomq.workers.messages import Ending, Guidance
 from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
@@ -39,11 +39,10 @@ class Aids:
         self.search = Search(blueprint.recipe, seed, pool, game)
         self._evidence = config.hints and Evidence(config.hints)
         self._fading: Fading | None = None
-        self._clone: Weights = {}  # of the demonstrations
+        self.clone: Weights = {}  # a network that copies the demonstrations
         self.teaches = False  # or has taught
         self._stage, self._scale = 0, 0.0  # of the curriculum, at the last trial; of the reward
-        envs = range(game, self._recipe.players, len(blueprint.envs))
-        self._taught_share = sum(is_taught(env, len(blueprint.envs)) for env in envs) / len(envs)
+        self._has_control = len(range(game, self._recipe.players, len(blueprint.envs))) > 1  # which plays alone
 
     @property
     def trial(self) -> Trial | None:
@@ -54,14 +53,10 @@ class Aids:
         """The teacher's, from 1 to 0."""
         return self._fading.weight if self._fading else 0.0
 
-    @property
-    def loss_weight(self) -> float:
-        return self._recipe.teacher_loss * self.weight / self._taught_share
-
     def used(self) -> set[str]:
         config = self._config
         used = {
-            "demonstrations" if self._clone else "teacher": self.teaches,
+            "demonstrations" if self.clone else "teacher": self.teaches,
             "search": self.search.maps,
             "hints": config.hints and self._scale,
             "shaping": self.search.has_routes and self._recipe.route_reward,
@@ -91,9 +86,9 @@ class Aids:
         elif is_new and "route_reward" in self._blueprint.chosen and recipe.search and config.searchable_maps:
             log.warning("route_reward has no effect, because the run has no route")
         if recordings := self._blueprint.recordings:
-            self._clone = self._clone or self._imitate(recordings, say, check)
+            self.clone = self.clone or self._imitate(recordings, say, check)
             name = f"a copy of {len(recordings)} recorded episodes"
-            config = replace(config, teacher=AgentTeacher(name, config.view, self._blueprint.architecture, self._clone))
+            config = replace(config, teacher=AgentTeacher(name, config.view, self._blueprint.architecture, self.clone))
         if config is not self._config:
             self._config = config
             self._pool.reconfigure(self._game, config)
@@ -112,29 +107,29 @@ class Aids:
         return True
 
     def guidance(self) -> Guidance:
-        # Some environment has to play alone, or there would be no telling how good the pupil is.
-        leading = _LEADING * self.weight * (self._taught_share < 1)
-        return Guidance(self.weight > 0, leading, self._evidence.weights.tolist() if self._evidence else [])
+        quarters = 0 if not (self._fading and self.weight) else 3 if self._fading.beginner else 1
+        leading = _LEADING * self.weight * self._has_control
+        return Guidance(quarters, leading, self._evidence.weights.tolist() if self._evidence else [])
 
     def follow(self, ended: Sequence[Ending], scale: float) -> None:
         self._scale = scale
         if self._evidence:
             self._evidence.add([own.moments for own in ended if own.moments is not None], scale)
         for own in ended:
-            if self._fading and own.stage >= self._stage and (self._taught_share == 1 or "taught" not in own.episode):
+            if self._fading and own.stage >= self._stage and (not self._has_control or "taught" not in own.episode):
                 self._fading.follow(own.episode[self._config.measure])
 
     def state_dict(self) -> tuple[dict[str, Any], Weights]:
         state: dict[str, Any] = {"stage": self._stage, "scale": self._scale, "teaches": self.teaches}
         state["fading"] = self._fading and asdict(self._fading)
-        arrays = {f"clone/{name}": array for name, array in self._clone.items()}
+        arrays = {f"clone/{name}": array for name, array in self.clone.items()}
         for name, part in self._parts().items():
             state[name], own = part.state_dict()
             arrays |= {f"{name}/{key}": array for key, array in own.items()}
         return state, arrays
 
     def load_state_dict(self, state: dict[str, Any], arrays: Weights) -> None:
-        self._stage, self._scale, self._clone = state["stage"], state["scale"], within(arrays, "clone/")
+        self._stage, self._scale, self.clone = state["stage"], state["scale"], within(arrays, "clone/")
         self.teaches = state["teaches"]
         if fading := state["fading"]:
             self._fading = Fading(**fading | {"trial": Trial(**fading["trial"])})

@@ -21,7 +21,7 @@ from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
 from doomq.learning.replay import Replay
 from doomq.learning.support import LOOKBACK, ReturnRange
-from doomq.network.model import build_network, export
+from doomq.network.model import build_network, export, restore
 from doomq.recipe import schedule
 from doomq.store.checkpoint import Checkpoint
 from doomq.teacher.loss import TeacherLoss
@@ -62,6 +62,13 @@ class Trainer:
         self._unread: list[torch.Tensor] = []  # losses
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
         self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
+
+    def start_from_clone(self) -> None:
+        """It has learnt to see what matters. Its head only ranks the choices, and is no use as action values."""
+        network, head = self.learner.network, ("support", "advantage.", "value.", "head.")
+        if body := {name: array for name, array in self.aids[0].clone.items() if not name.startswith(head)}:
+            for own in filter(None, (network, self.learner.target)):
+                restore(own, export(network) | body)
 
     def play_round(self) -> list[Episode]:
         """Neither the workers nor the learner see the other's result before it ends, so timing cannot change a run."""
@@ -112,7 +119,7 @@ class Trainer:
             if not self._teacher_loss:
                 self._teacher_loss = TeacherLoss(learner.network.architecture.spec.sizes)
                 learner.add_loss("teacher", self._teacher_loss)
-            self._teacher_loss.weight.fill_(fmean(aids.loss_weight for aids in self.aids))
+            self._teacher_loss.weight.fill_(recipe.teacher_loss * fmean(aids.weight for aids in self.aids))
         rate, exponent = schedule.learning_rate(recipe, steps), schedule.importance_exponent(recipe, steps)
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
         while learner.updates < due:

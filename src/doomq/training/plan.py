@@ -35,6 +35,7 @@ _UNAIDED = {
     "shaping_fall": {}, "death_reward": 0, "scenario_reward": 1, "reward_ceiling": "none", "reward": [],
     "curriculum": [], "navigator": False,
 }  # fmt: skip
+_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 2}  # which have a view on every button
 _PROCESS_BYTES = 300 << 20
 _ENGINE_BYTES = 30 << 20
 # An engine step takes about as long as this many multiplications, and a learner's thread needs this many in an update
@@ -87,7 +88,7 @@ def plan_run(
     if {"buttons", "extra_buttons"} & set(chosen) and "left_alone" not in chosen:
         merged["left_alone"] = []
     if merged.get("demonstrations"):
-        merged |= {name: value for name, value in {"teacher": "none", "search": 0}.items() if name not in chosen}
+        merged |= {name: value for name, value in _FROM_RECORDINGS.items() if name not in chosen}
     if others and "players" not in chosen:  # as many for each, and at least one with a teacher and one without
         merged["players"] = max(2, math.ceil(merged.get("players", 8) / (1 + len(others)))) * (1 + len(others))
     resolved = validate(merged, origins)

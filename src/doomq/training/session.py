@@ -136,6 +136,8 @@ class Session:
                 self._progress.show(aids.search.steps, aids.search.budget * len(aids.search.maps), status)
                 check()
                 self._save_if_due()
+        if not (stats.steps or self._info.get("init")):
+            self._trainer.start_from_clone()
         if (search := self._trainer.aids[0].search).maps:
             self._folder.write_maps(search.drawings)
             self._folder.update_info(search=search.summary())

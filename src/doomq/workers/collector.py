@@ -171,7 +171,7 @@ class _Collector:
         return Ending((self._first + row) % games, int(state["stage"]), episode, env.hint_moments())
 
     def _is_taught(self, row: int) -> bool:
-        return self._guidance[row].teaching and is_taught(self._first + row, len(self._chunk.guidance))
+        return is_taught(self._first + row, len(self._chunk.guidance), self._guidance[row].teaching)
 
     def _seed(self, row: int) -> int:
         episode, stage = int(self._states["episode"][row]), int(self._states["stage"][row])

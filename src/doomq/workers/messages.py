@@ -9,12 +9,11 @@ from doomq.experience import Episode
 from doomq.plugins.part import Part
 
 MAX_LOST_IN_A_ROW = 5
-_TAUGHT_EVERY = 4
 
 
-def is_taught(env: int, games: int) -> bool:
+def is_taught(env: int, games: int, quarters: int = 3) -> bool:
     """Environments take the scenarios in turn. A teacher costs time, and those without it measure the pupil."""
-    return env // games % _TAUGHT_EVERY == 0
+    return env // games % 4 in (0, 2, 3)[:quarters]
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class CollectorConfig:
 class Guidance(NamedTuple):
     """How much one scenario's aids count in a round."""
 
-    teaching: bool = False  # in episodes that begin now
+    teaching: int = 0  # quarters of the environments, in episodes that begin now
     leading: float = 0.0  # the chance that a taught environment keeps to the advised choices
     hint_weights: list[float] | None = None
 
