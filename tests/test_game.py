@@ -10,11 +10,11 @@ from wads import DEATHMATCH_START, HURT, PLAYER_START, SPECIAL, room, write_corr
 import doomq
 from doomq.build import build
 from doomq.bundled import engine_folder
-from doomq.env import survey
 from doomq.env.rewards import Change, Step
 from doomq.env.scenario import load_scenario
 from doomq.evaluation.evaluate import games_for
 from doomq.store.agent_file import open_agent
+from doomq.teacher import layout
 from doomq.training.plan import plan_run
 
 COMBAT = "available_buttons = { MOVE_FORWARD MOVE_BACKWARD MOVE_LEFT MOVE_RIGHT TURN_LEFT_RIGHT_DELTA ATTACK }\n"
@@ -179,7 +179,7 @@ def test_a_map_that_the_engine_cannot_list_is_not_listed(tmp_path):
     sector = 'sector{texturefloor="FLAT5";textureceiling="FLAT5";}'
     small, large = (planned(write_room(tmp_path / str(n), more=sector * n)) for n in (2047, 2048))
     assert not small.notes and "over 2,048 sectors" in large.notes[0]
-    assert len(survey.walls(small.env, "MAP01")) == 4 and survey.walls(large.env, "MAP01") == []
+    assert len(layout.walls(small.env, "MAP01")) == 4 and layout.walls(large.env, "MAP01") == []
 
 
 @pytest.mark.parametrize(("switch", "found"), [(166, 1), (0x3C22, 1), (0x6002, 1), (0x3C02, 0), (0x3402, 0)])

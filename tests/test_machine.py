@@ -12,7 +12,7 @@ from helpers import SMALL, outcome, planned, quietly
 
 import doomq
 from doomq import machine
-from doomq.training import plan, rig
+from doomq.training import launch, plan
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_the_memory_estimate_counts_the_updates_tensors_and_every_worker(monkeyp
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch has a GPU")
 def test_a_driver_that_torch_cannot_use_is_not_planned_for(monkeypatch):
-    monkeypatch.setattr(rig, "NVIDIA_DRIVER", Path(sys.executable))
-    assert not rig._has_gpu("auto")
+    monkeypatch.setattr(launch, "NVIDIA_DRIVER", Path(sys.executable))
+    assert not launch._has_gpu("auto")
 
 
 @pytest.mark.parametrize("call", ["import doomq.cli; doomq.cli.main()", "import doomq; doomq.train"])
@@ -110,3 +110,19 @@ def test_the_callers_types_and_torch_settings_change_nothing(alone):
 def test_an_argument_of_the_wrong_kind_is_an_input_error(call):
     with pytest.raises(doomq.InputError):
         call()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "cores", "gpu", "spare"),
+    [
+        ("fast", 2, False, False),
+        ("fast", 8, False, False),
+        ("fast", 32, False, True),
+        ("fast", 16, True, True),
+        ("large", 16, True, False),
+    ],
+)
+def test_a_machine_that_could_do_much_more_is_told_of_large(recipe, cores, gpu, spare, monkeypatch):
+    monkeypatch.setattr("doomq.machine.allowed_cores", lambda: list(range(cores)))
+    monkeypatch.setattr(launch, "_has_gpu", lambda _: gpu)
+    assert launch.has_room_to_spare(planned("defend_the_center", recipe), "auto") == spare

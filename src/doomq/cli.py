@@ -97,7 +97,9 @@ def train(
         for warning in warnings_for(blueprint):
             logging.getLogger("doomq").warning("%s", warning)
         figures = "".join(f"# {name}: {value:,}\n" for name, value in plan.items() if type(value) is int)
-        return _show(as_json, plan, f"{to_toml(blueprint.recipe)}\n{figures}".strip())
+        return _show(
+            as_json, plan, f"{to_toml(blueprint.recipe)}\n{figures}# aids: {', '.join(blueprint.aids) or 'none'}"
+        )
     run = runs.train(
         scenario, recipe=recipe, settings=settings, steps=steps, minutes=minutes,
         seed=seed, device=device, out=out, report=report, init=init, trust_code=trust_code,
@@ -358,7 +360,7 @@ def _score(result: dict[str, Any]) -> str:
     count, parts = len(result["episodes"]), []
     match = result["mean"].get("frags") or any(episode.get("deaths", 0) > 1 for episode in result["episodes"])
     further = [*["frags", "deaths"] * bool(match), *(name for name in ("won", "exit") if result["mean"].get(name))]
-    for name in ("return", "kills", *further, "tics", "mean_health"):
+    for name in ("return", "kills", *further, "tics", "mean_health", *filter(str.isupper, result["mean"])):
         spread = f" ± {result['std'][name]:.3g}" if count > 1 else ""
         parts.append(f"{name.replace('_', ' ')} {result['mean'][name]:.5g}{spread}")
     if result.get("kills_per_shot") is not None:

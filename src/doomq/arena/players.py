@@ -26,6 +26,8 @@ from doomq.store.agent_file import StoredAgent, open_agent
 def game_of(source: str, settings: Mapping[str, Any], against_agents: bool) -> EnvConfig:
     """The game that a default run is scored on. Against agents, it has bots only if they are asked for."""
     scenario, changes = load_scenario(source), flattened(settings, None)
+    if against_agents and "measure" in changes:
+        raise InputError("a match between players is always for frags, so measure cannot be set")
     recipe = game.changed(load_recipe("fast", scenario.name if scenario.bundled else None), scenario, changes, True)
     config = game.build_env(game.settled(recipe, scenario, changes), scenario, build_view(recipe, scenario.buttons, []))
     if against_agents and not changes.get("bots"):

@@ -139,6 +139,7 @@ def _listing(root: Path, jobs: Sequence[Job]) -> Study:
         folder = RunFolder(root / job.name)
         status, _, error = standing(job, folder)
         state = {"seed": job.seed, "status": status, "error": error}
+        state |= {"aids": folder.info().get("aids")} if status == "finished" else {}  # those that it really used
         runs.append({"run": str(folder.path), "cell": job.cell, **describe(job.blueprint), **state})
     return Study(root, runs)
 
