@@ -1,6 +1,6 @@
 """Everything measured or drawn in the README: its table, its plot and its pictures of the shipped agents.
 
-The default's runs are timed, one at a time on every core. The unaided ones are not, and run side by side.
+Each run has one core, beside the others.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from statistics import fmean, median
 
 import av
 import numpy as np
-from common import RESULTS, doomq_json, flags, fresh_seeds, record, trained, trained_at_once
+from common import RESULTS, doomq_json, flags, fresh_seeds, record, trained_at_once
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from others import fetch
@@ -32,10 +32,10 @@ SCENARIOS = {
     "defend_the_center": ({}, "16.72"),
     "basic": ({}, "79.2"),
     "health_gathering": ({}, "2,079"),
-    "health_gathering_supreme": ({}, "42"),
+    "health_gathering_supreme": ({"steps": 120_000}, "42"),
     "battle": ({"steps": 100_000}, "59.4, in 10,000 times the steps"),
 }
-SCORING = {"test_episodes": 0, "eval_episodes": 40}
+SCORING = {"test_episodes": 0, "eval_episodes": 30}
 
 
 def train(arm, seeds):
@@ -46,7 +46,7 @@ def train(arm, seeds):
             for name, (settings, _) in SCENARIOS.items()
             for seed in seeds
         ]
-        runs = iter(trained_at_once(jobs) if arm == "unaided" else [trained(*job) for job in jobs])
+        runs = iter(trained_at_once(jobs))
     record(f"readme-{arm}", {name: [next(runs) for _ in seeds] for name in SCENARIOS})
 
 

@@ -35,7 +35,8 @@ _UNAIDED = {
     "shaping_fall": {}, "death_reward": 0, "scenario_reward": 1, "reward_ceiling": "none", "reward": [],
     "curriculum": [], "navigator": False,
 }  # fmt: skip
-_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 2}  # which have a view on every button
+# Recordings have a view on every button. The wide gap keeps what was copied once the teacher has faded.
+_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 10, "action_gap": 0.5}
 _PROCESS_BYTES = 300 << 20
 _ENGINE_BYTES = 30 << 20
 # An engine step takes about as long as this many multiplications, and a learner's thread needs this many in an update
