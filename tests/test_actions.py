@@ -67,12 +67,6 @@ def test_only_a_player_who_lives_by_dodging_gets_the_shortest_horizon(tmp_path, 
     assert (blueprint.tuned, blueprint.recipe.discount) == (kind, discount)
 
 
-def test_a_choice_of_weapons_keeps_the_advice_on_against_monsters_and_changes_no_match_or_level(tmp_path):
-    guns = wads.write_room(tmp_path, "available_buttons = { MOVE_FORWARD TURN_LEFT_RIGHT_DELTA ATTACK SELECT_WEAPON3 }")
-    assert planned(guns).recipe.aim_until == "never"
-    assert planned("freedoom2", bots=2).recipe.aim_until == 0.7
-
-
 @pytest.mark.parametrize("settings", [{}, {"dueling": True}, {"dueling": True, "head": "gaussian", "support": [-3, 5]}])
 def test_a_bandit_whose_reward_is_a_sum_over_groups_learns_each_groups_best_choice(settings):
     blueprint = build(

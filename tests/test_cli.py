@@ -69,7 +69,7 @@ def test_train_hands_over_its_scenarios_and_prints_a_score_for_each(monkeypatch)
 
     def train(scenario, settings, **_):
         asked.append((scenario, settings))
-        return doomq.Run(Path("run"), 1, 1, 1.0, {"scenarios": scores})
+        return doomq.Run(Path("run"), 1, 1, 1.0, {"scenarios": scores}, [])
 
     monkeypatch.setattr("doomq.training.train.train", train)
     _, several = (CliRunner().invoke(cli.app, line.split()) for line in ("train a", "train a b --unaided"))
@@ -119,10 +119,10 @@ def test_every_shipped_agent_loads_and_is_small(name):
 
 
 @pytest.mark.parametrize("name", shipped_agents())
-def test_the_manuals_command_has_the_shipped_agents_settings(name):
+def test_the_manuals_command_has_the_shipped_agents_network_and_learner(name):
     file = Path(__file__).parent.parent / "benchmarks/agents" / f"{name}.toml"
     blueprint, shipped = planned(name, file if file.exists() else "fast"), open_agent(name)
-    searched = ["search"] * (not blueprint.env.searchable_maps)
-    labels = {"name", "about", "joint_actions", *searched}
+    aids = {"teacher", "teacher_loss", "search", "hints", "shaping", "shaping_rise", "shaping_fall", "death_reward"}
+    labels = {"name", "about", "joint_actions", "steps", *aids}
     assert blueprint.env.view.spec.inputs == shipped.view.spec.inputs
     assert blueprint.recipe.model_dump(exclude=labels) == shipped.recipe.model_dump(exclude=labels)

@@ -15,6 +15,7 @@ from doomq.env.scenario import load_scenario
 from doomq.evaluation.evaluate import games_for
 from doomq.store.agent_file import open_agent
 from doomq.teacher import layout
+from doomq.teacher.landmarks import landmarks_of
 from doomq.training.plan import plan_run
 
 COMBAT = "available_buttons = { MOVE_FORWARD MOVE_BACKWARD MOVE_LEFT MOVE_RIGHT TURN_LEFT_RIGHT_DELTA ATTACK }\n"
@@ -159,12 +160,9 @@ def test_a_wad_in_place_of_a_cfg_is_answered_with_a_cfg_that_works(cfg):
 
 def test_nothing_is_paid_for_health_below_zero(tmp_path, start):
     cfg = write_room(tmp_path, COMBAT, script=[56, 10, SPECIAL, HURT, 0, 1])
-    assert play(start(cfg)[0], 1)[-1] == pytest.approx(-3, abs=0.01)
-    assert (
-        Change("DAMAGE_TAKEN", -1, 0).worth(Step(0, {"DAMAGE_TAKEN": 0, "HEALTH": 40}, {"DAMAGE_TAKEN": 300}, True))
-        == -40
-    )
-    assert Change("DAMAGECOUNT", 1, 0).worth(Step(0, {"DAMAGECOUNT": 5}, {"DAMAGECOUNT": 1_000_015}, False)) == 10
+    assert play(start(cfg, hints={}, shaping_fall={"HEALTH": -0.01})[0], 1)[-1] == pytest.approx(-1, abs=0.02)
+    assert Change("DAMAGE_TAKEN", -1, 0)(Step(0, {"DAMAGE_TAKEN": 0, "HEALTH": 40}, {"DAMAGE_TAKEN": 300}, True)) == -40
+    assert Change("DAMAGECOUNT", 1, 0)(Step(0, {"DAMAGECOUNT": 5}, {"DAMAGECOUNT": 1_000_015}, False)) == 10
 
 
 def test_an_episodes_first_automap_does_not_depend_on_the_one_before(start):
@@ -184,11 +182,11 @@ def test_a_map_that_the_engine_cannot_list_is_not_listed(tmp_path):
 
 @pytest.mark.parametrize(("switch", "found"), [(166, 1), (0x3C22, 1), (0x6002, 1), (0x3C02, 0), (0x3402, 0)])
 def test_booms_switches_and_locks_are_landmarks_if_they_last(tmp_path, switch, found):
-    key, *switches = planned(write_corridor(tmp_path, switch=switch, lock=0x38A6)).env.landmarks("MAP01")
+    key, *switches = landmarks_of(planned(write_corridor(tmp_path, switch=switch, lock=0x38A6)).env, "MAP01")
     assert key.opens == [(200, -48, 200, 48)] and [list(own.sectors) for own in switches] == [[3]] * found
 
 
 @pytest.mark.parametrize(("skill", "x"), [(1, -360), (3, -300), (5, -240)])
 def test_a_key_is_where_the_skill_puts_it(tmp_path, skill, x):
     cfg = write_corridor(tmp_path, keys=[(-360, 1), (-300, 2), (-240, 4), (-100, 23)])
-    assert [own.places for own in planned(cfg, skill=skill).env.landmarks("MAP01") if own.key] == [[(x, 0, x, 0)]]
+    assert [own.places for own in landmarks_of(planned(cfg, skill=skill).env, "MAP01") if own.key] == [[(x, 0, x, 0)]]

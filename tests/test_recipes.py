@@ -121,7 +121,7 @@ def test_training_tests_and_evaluation_never_share_a_seed(seed, player, episode)
 def test_more_cores_mean_more_workers_for_the_same_players():
     blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8})
     shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]
-    assert shares == [[8], [8], [3, 3, 2], [1] * 8]
+    assert shares == [[8], [1, 7], [3, 3, 2], [1] * 8]
 
 
 def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not():

@@ -92,6 +92,10 @@ def plan_run(
         merged |= {name: value for name, value in _FROM_RECORDINGS.items() if name not in chosen}
     if others and "players" not in chosen:  # as many for each, and at least one with a teacher and one without
         merged["players"] = max(2, math.ceil(merged.get("players", 8) / (1 + len(others)))) * (1 + len(others))
+    elif "players" not in chosen and merged.get("players", 0) > Recipe.model_fields["players"].default:
+        alone = validate(merged | {"players": 1}, origins)
+        if alone.replay < merged["players"] * alone.least_replay_per_player:
+            del merged["players"]
     resolved = validate(merged, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
