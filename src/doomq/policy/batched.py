@@ -24,12 +24,6 @@ class BatchedPolicy:
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
         self.is_random = bool(architecture.dropout or architecture.noisy)
         self._seen = seen._asdict()
-        # From pinned memory a GPU fetches the arrays by itself, with no copy in between.
-        self._pinned = [array.ctypes.data for array in seen if self._stream and array.size and _pin(array)]
-
-    def close(self) -> None:
-        while self._pinned:
-            torch.cuda.cudart().cudaHostUnregister(self._pinned.pop())
 
     def catch_up(self) -> None:
         torch._foreach_copy_(self._copies, self._originals)
