@@ -28,5 +28,3 @@ class Policy:
 
     def catch_up(self):
         pass
-
-    close = catch_up

@@ -1,6 +1,5 @@
 """What a GPU needs of the learner and the workers. All but the cases marked `cuda` run on the CPU."""
 
-import contextlib
 import itertools
 
 import numpy as np
@@ -125,7 +124,6 @@ def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_
         assert np.hstack(policy(0)) == pytest.approx(
             np.hstack(worker(seen)), abs=1e-4 if device == "cpu" else 1e-2
         )  # TF32
-    policy.close()
 
 
 @on_each_device
@@ -133,11 +131,11 @@ def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_
 def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
     network = toy_learner(toy_recipe(**AGENTS[agent], memory=8, sequence=3, players=4), device).network
     seen, answers = some_input(4, 0), []
-    with contextlib.closing(BatchedPolicy(network, seen)) as policy:
-        for company, seed in [(1, 1), (2, 1), (1, 2)]:
-            for whole, part in zip(seen, some_input(2, company), strict=True):
-                whole[:2] = part
-            answers.append(np.hstack(policy(seed))[2:].tolist())
+    policy = BatchedPolicy(network, seen)
+    for company, seed in [(1, 1), (2, 1), (1, 2)]:
+        for whole, part in zip(seen, some_input(2, company), strict=True):
+            whole[:2] = part
+        answers.append(np.hstack(policy(seed))[2:].tolist())
     assert answers[0] == answers[1] != answers[2]
 
 

@@ -42,7 +42,3 @@ class BatchedPolicy:
         first = torch.zeros(frames.shape[:2], dtype=torch.bool, device=frames.device)
         outputs, memory = self._network(frames, seen["inputs"][None], first, seen["memory"], mode)
         return torch.cat([self._network.action_values(outputs[0]), memory], 1)
-
-
-def _pin(array: np.ndarray) -> bool:
-    return not int(torch.cuda.cudart().cudaHostRegister(array.ctypes.data, array.nbytes, 0))

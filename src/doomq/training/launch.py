@@ -37,7 +37,7 @@ def launched(blueprint: Blueprint, seed: int, device_name: str) -> Iterator[tupl
                 "device": device_name_of(device),
                 "precision": "bf16" if trainer.learner.bf16 else "fp32",
             }
-            with machine.pinned(plan.learner), contextlib.closing(trainer.sampler):
+            with machine.pinned(plan.learner):
                 yield trainer, hardware
 
 

@@ -74,10 +74,6 @@ class Sampler:
         self.states = np.concatenate(states)
         return *self._buffers.steps(np.concatenate(counts)), [ending for own in ended for ending in own]
 
-    def close(self) -> None:
-        if self._policy:
-            self._policy.close()
-
     def _act(self, turn: int, rows: np.ndarray) -> None:
         assert self._policy
         values, memory = self._policy(
