@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from doomq.env import derived, rewards
 from doomq.env.actions import action_groups
@@ -141,17 +141,6 @@ def _teacher(recipe: Recipe, spec: Spec, scenario: Scenario, code: Code) -> Teac
         return FunctionTeacher(part)
     aims = recipe.teacher == "auto" and spec.firing.any() and not scenario.turns_on("viz_nocheat")
     return Rules(aims=True, runs_errands=recipe.errands) if aims else None
-
-
-def giving_way(settings: Mapping[str, Any], chosen: Collection[str]) -> dict[str, Any]:
-    """The changes to a named recipe's values where they would defeat a user's part. `chosen` are the user's own."""
-    unpaired = settings.get("encoder") or settings.get("core") or ":" in str(settings.get("head"))
-    changes = {"mirror": False} if unpaired else {}
-    if ":" in str(settings.get("head")):
-        changes["dueling"] = False
-    if settings.get("temporal_difference") is False:
-        changes["prioritized"] = False
-    return {name: value for name, value in changes.items() if name not in chosen}
 
 
 def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str]) -> View:

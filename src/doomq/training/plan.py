@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from doomq import game
-from doomq.build import Blueprint, build, giving_way
+from doomq.build import Blueprint, build
 from doomq.env import audio
 from doomq.env.names import checked
 from doomq.env.scenario import Scenario
@@ -79,20 +79,11 @@ def plan_run(
         if "losses" not in chosen:
             merged["losses"] = [loss for loss in merged.get("losses", []) if loss != "enemy"]
     merged, code = capture(merged)
-    # A named recipe's value gives way where it would defeat the user's.
-    merged |= giving_way(merged, chosen)
-    unpaired = merged.get("encoder") or merged.get("navigator") or str(merged.get("last_action")).lower() == "index"
-    if unpaired and "mirror" not in chosen:
-        merged["mirror"] = False
-    if "bots" in chosen and "curriculum" not in chosen:
-        merged["curriculum"] = []
-    if {"buttons", "extra_buttons"} & set(chosen) and "left_alone" not in chosen:
-        merged["left_alone"] = []
-    if merged.get("demonstrations"):
-        merged |= {name: value for name, value in _FROM_RECORDINGS.items() if name not in chosen}
+    merged |= {name: value for name, value in _giving_way(merged, chosen).items() if name not in chosen}
+    usual = Recipe.model_fields["players"].default
     if others and "players" not in chosen:  # as many for each, and at least one with a teacher and one without
-        merged["players"] = max(2, math.ceil(merged.get("players", 8) / (1 + len(others)))) * (1 + len(others))
-    elif "players" not in chosen and merged.get("players", 0) > Recipe.model_fields["players"].default:
+        merged["players"] = max(2, math.ceil(merged.get("players", usual) / (1 + len(others)))) * (1 + len(others))
+    elif "players" not in chosen and merged.get("players", 0) > usual:
         alone = validate(merged | {"players": 1}, origins)
         if alone.replay < merged["players"] * alone.least_replay_per_player:
             del merged["players"]
@@ -133,6 +124,25 @@ def plan_run(
         tuned=None if inherited else next((layer.section for layer in reversed(layers) if layer.section), ""),
         start=warm_start(init, blueprint) if init else None,
     )
+
+
+def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str, Any]:
+    """The changes to a named recipe's values where they would defeat the user's, which are `chosen`."""
+    changes: dict[str, Any] = {}
+    own_head, indexed = ":" in str(settings.get("head")), str(settings.get("last_action")).lower() == "index"
+    if own_head or indexed or any(settings.get(name) for name in ("encoder", "core", "navigator")):
+        changes["mirror"] = False
+    if own_head:
+        changes["dueling"] = False
+    if settings.get("temporal_difference") is False:
+        changes["prioritized"] = False
+    if "bots" in chosen:
+        changes["curriculum"] = []
+    if {"buttons", "extra_buttons"} & set(chosen):
+        changes["left_alone"] = []
+    if settings.get("demonstrations"):
+        changes |= _FROM_RECORDINGS
+    return changes
 
 
 def _check_alike(scenario: Scenario, others: Sequence[Scenario]) -> None:
