@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import re
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -107,3 +108,10 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def child_environment() -> dict[str, str]:
+    """For a Python process that imports what we do, from any folder, and computes on one thread."""
+    import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    return {**os.environ, **one_thread, "PYTHONPATH": import_path}

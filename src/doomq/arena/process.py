@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from doomq import loopback
 from doomq.env.engine import START_DEADLINE, remove_leftovers, start_watchdog
 from doomq.errors import InputError, RunError
+from doomq.machine import child_environment
 from doomq.workers import lifeline
 
 log = logging.getLogger("doomq")
@@ -44,13 +45,12 @@ class Forfeit(RunError):
 def run(job: Callable[..., Any], *arguments: Any, hear: Callable[[Connection, Any], None] = lambda *_: None) -> Any:
     """The result of `job(channel, *arguments)`. What it sends meanwhile goes to `hear`, which may answer."""
     ours, theirs = Pipe()
-    import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
     command = [*loopback.PREFIX * loopback.is_possible(), sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())]
     with ours, tempfile.TemporaryDirectory(prefix="doomq-", ignore_cleanup_errors=True) as scratch:
         with theirs:
             child = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=scratch,
-                env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": import_path},
+                env=child_environment(),
                 pass_fds=[theirs.fileno()], start_new_session=True,
             )  # fmt: skip
         try:

@@ -20,7 +20,7 @@ from doomq.env.config import EnvConfig
 from doomq.env.engine import GRACE, remove_leftovers
 from doomq.errors import RunError
 from doomq.experience import Weights
-from doomq.machine import pinned
+from doomq.machine import child_environment, pinned
 from doomq.network.architecture import Architecture
 from doomq.workers import lifeline
 from doomq.workers.buffers import shared_file
@@ -32,7 +32,6 @@ ATTEMPTS = 3
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Job = Callable[Concatenate[Workspace, Arguments], Result]
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Worker:
@@ -99,7 +98,6 @@ class Worker:
         self._scratch = tempfile.mkdtemp(prefix="doomq-")
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Pipe()
-        import_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if entry)
         shared = theirs.fileno(), self._pool.shared_file.fileno()
         with theirs, pinned(self._pool.cores):
             self._process = subprocess.Popen(
@@ -108,7 +106,7 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
                 cwd=self._scratch,
-                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": import_path},
+                env=child_environment(),
                 pass_fds=shared,
                 start_new_session=True,
             )
