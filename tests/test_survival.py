@@ -103,18 +103,26 @@ def test_sigkill_at_random_moments_changes_nothing_and_leaves_nothing(settings, 
     assert not list(Path().iterdir())
 
 
-def test_killed_and_frozen_engines_and_workers_are_replaced(launch, unbroken, tmp_path):
+def test_killed_and_frozen_engines_and_workers_are_replaced(unbroken, tmp_path, caplog):
     Path("_vizdoom.cfg").write_text("living_reward = 1000")
     Path("doom2.wad").write_text("not a wad")
-    process = training(launch, tmp_path / "run")
-    killed, frozen = engines_of(process)[:2]
-    killed.kill(), frozen.suspend()
-    wait_until(lambda: gone(frozen))
-    reach(tmp_path / "run", 600)
-    process.children()[0].kill()
-    warnings = process.communicate()[1]
-    assert process.returncode == 0 and outcome(tmp_path / "run") == outcome(unbroken)
-    assert "an engine died or froze" in warnings and "a worker process died" in warnings
+    others, harmed = psutil.Process().children(), []
+
+    def harm(row):
+        """Between two rounds, so that the run cannot get ahead of the test."""
+        if row["steps"] < (600 if harmed else 100) or len(harmed) > 2:
+            return
+        workers = [child for child in psutil.Process().children() if child not in others and engines_of(child)]
+        if not harmed:
+            harmed.extend(engine for worker in workers for engine in engines_of(worker))
+            harmed[0].kill(), harmed[1].suspend()
+        else:
+            harmed.append(workers[0])
+            workers[0].kill()
+
+    run = quietly("defend_the_center", settings=RECURRENT, steps=STEPS, out=tmp_path / "run", callback=harm).run
+    assert outcome(run) == outcome(unbroken) and len(harmed) == 3 and all(map(gone, harmed))
+    assert "an engine died or froze" in caplog.text and "a worker process died" in caplog.text
     assert sorted(path.name for path in Path().iterdir()) == ["_vizdoom.cfg", "doom2.wad"]
 
 
