@@ -3,13 +3,19 @@
 import argparse
 from pathlib import Path
 
-from common import fresh_seeds, record, trained_at_once
+from common import at_once, at_random, fresh_seeds, record
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to doomq train.")
     parser.add_argument("scenario", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
+    parser.add_argument("--episodes", type=int, default=20)
     options, arguments = parser.parse_known_args()
-    jobs = [(options.scenario, seed, *arguments, *arm) for arm in ([], ["--unaided"]) for seed in options.seeds]
-    runs, count = trained_at_once(jobs), len(options.seeds)
-    record(f"aids-{options.scenario.stem}", {"options": arguments, "default": runs[:count], "unaided": runs[count:]})
+    jobs = [
+        (options.scenario, seed, options.episodes, *arguments, *arm)
+        for arm in ([], ["--unaided"])
+        for seed in options.seeds
+    ]
+    runs, count = at_once(jobs), len(options.seeds)
+    result = {"options": arguments, "default": runs[:count], "unaided": runs[count:]}
+    record(f"aids-{options.scenario.stem}", result | {"random": at_random(options.scenario, options.episodes)})

@@ -19,5 +19,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         fetch(folder := Path(scratch))
         name = f"battle-{options.turning}" + f"-{Path(options.recipe).stem}" * (options.recipe != "fast")
-        result = trained(folder / CFGS[options.turning], options.seed, "--recipe", options.recipe, *arguments)
+        result = trained(folder / CFGS[options.turning], options.seed, 100, "--recipe", options.recipe, *arguments)
         record(name, {"options": arguments, **result})

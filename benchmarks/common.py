@@ -39,31 +39,43 @@ def renamed_copy(scenario, folder):
     return copy
 
 
-def trained(scenario, seed, *arguments):
-    """Train, and give what a table of results needs."""
+def trained(scenario, seed, episodes, *arguments, tested_on=()):
+    """Train, and give what a table of results needs. Its test episodes follow from the seed, so are as fresh."""
     with tempfile.TemporaryDirectory() as run:
-        doomq_json("train", scenario, "--seed", seed, "--out", run, "--no-report", *arguments)
-        result = summary(Path(run))
-    print(
-        Path(scenario).stem, seed, *arguments, f"{result['mean'][result['measure']]:.4g}", file=sys.stderr, flush=True
-    )
-    return result
+        untested = flags({"test_episodes": 0, "eval_episodes": 1})
+        doomq_json("train", scenario, *arguments, *untested, "--seed", seed, "--out", run, "--no-report")
+        result, scoring = summary(Path(run)), ("eval", run, "--episodes", episodes, "--seed", 100 * seed)
+        if tested_on:
+            result["mean"] = {cfg.stem: doomq_json(*scoring, "--scenario", cfg)["mean"] for cfg in tested_on}
+        else:
+            scored = doomq_json(*scoring)
+            result |= {"mean": scored["mean"], "std": scored["std"]}
+    print(Path(scenario).stem, seed, *arguments, result["mean"], file=sys.stderr, flush=True)
+    return result | {"episodes": episodes}
 
 
-def trained_at_once(jobs):
-    """The arguments of `trained` for each. Each has one core, beside the others, so their seconds mean little."""
+def at_once(jobs, work=trained):
+    """The arguments of `work` for each. Each has one core, beside the others, so their seconds mean little."""
     free = queue.SimpleQueue()
     for core in machine.allowed_cores():
         free.put(core)
 
     def on_a_core(job):
         with machine.pinned([core := free.get()]):
-            result = trained(*job)
+            result = work(*job)
         free.put(core)
         return result
 
     with ThreadPoolExecutor(free.qsize()) as runner:
         return list(runner.map(on_a_core, jobs))
+
+
+def at_random(scenario, episodes):
+    """The means of random play."""
+    with tempfile.TemporaryDirectory() as run:
+        settings = flags({"unaided": True, "steps": 8, "test_episodes": 0, "eval_episodes": 1})
+        doomq_json("train", scenario, *settings, "--out", run, "--no-report")
+        return doomq_json("eval", run, "--epsilon", 1, "--episodes", episodes)["mean"]
 
 
 def fresh_seeds(count=3):
@@ -72,10 +84,8 @@ def fresh_seeds(count=3):
 
 def summary(run):
     info = RunFolder(run).info()
-    final = {"episodes": len(info["eval"]["episodes"]), "mean": info["eval"]["mean"], "std": info["eval"]["std"]}
-    final["random"] = info["diagnosis"]["random"]["mean"]
     kept = ("seed", "steps", "seconds", "hardware", "search", "measure", "aids", "teacher")
-    return {key: info[key] for key in kept if key in info} | final | {"curve": curve(run, info)}
+    return {key: info[key] for key in kept if key in info} | {"curve": curve(run, info)}
 
 
 def curve(run, info, points=10):

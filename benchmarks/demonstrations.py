@@ -1,17 +1,20 @@
-"""my_way_home from 40 recorded episodes of the shipped agent, with no search, on three fresh seeds."""
+"""Learning from recordings alone: 40 episodes of a shipped agent teach a short run, with no search."""
 
 import argparse
 import tempfile
 
-from common import doomq_json, flags, fresh_seeds, record, trained_at_once
+from common import at_once, doomq_json, flags, fresh_seeds, record
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the recordings' doomq eval.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", nargs="?", default="my_way_home")
+    parser.add_argument("--epsilon", type=float, default=0, help="of the source, to make it a mediocre one")
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
-    parser.add_argument("--name", default="demonstrations", help="of the file in results/")
-    options, arguments = parser.parse_known_args()
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        source = doomq_json("eval", "my_way_home", "--episodes", 40, "--seed", 1000, "--record", folder, *arguments)
-        settings = flags({"demonstrations": folder, "steps": 30_000, "test_episodes": 0, "eval_episodes": 30})
-        runs = trained_at_once([("my_way_home", seed, *settings) for seed in options.seeds])
-    record(options.name, {"options": arguments, "source": source["mean"]["return"], "runs": runs})
+        playing = "--episodes", 40, "--seed", 1000, "--epsilon", options.epsilon
+        source = doomq_json("eval", options.scenario, *playing, "--record", folder)
+        settings = flags({"demonstrations": folder, "steps": 30_000})
+        runs = at_once([(options.scenario, seed, 30, *settings) for seed in options.seeds])
+    name = f"demonstrations-{options.scenario}" + "-mediocre" * bool(options.epsilon)
+    record(name, {"epsilon": options.epsilon, "source": source["mean"], "runs": runs})

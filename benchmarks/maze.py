@@ -77,7 +77,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         cfg, length = write_maze(Path(scratch), options.side, options.seed)
         # Every episode starts alike, so without random actions they would all be one.
-        result = trained(
-            cfg, options.seed, "--steps", options.steps, "--set", "test_epsilon=0.01", "--set", "eval_episodes=30"
-        )
+        result = trained(cfg, options.seed, 30, "--steps", options.steps, "--set", "test_epsilon=0.01")
         record(f"maze-{options.seed}", {"side": options.side, "map units to the goal": length, **result})

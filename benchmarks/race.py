@@ -1,7 +1,6 @@
-"""Time to a score, for doomq and its peers, on the same cores.
+"""The score against time, for doomq and its peers on the same cores. All are unaided, but for one more run of ours.
 
-doomq trains afresh for each of the lengths, since its schedules depend on it, until every seed reaches the score. A
-peer's time for a seed is that of its first snapshot to reach it. The medians are compared.
+A score is that of the training episodes, random choices included. The clock starts with the first step.
 """
 
 import argparse
@@ -13,72 +12,115 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
-from common import doomq_json, flags, record, renamed_copy
+import numpy as np
+from common import RESULTS, doomq_json, flags, fresh_seeds, record, renamed_copy
+from matplotlib.figure import Figure
+from others import fetch
+from speed import training
+
+from doomq import machine
+from doomq.env.scenario import load_scenario
+from doomq.store.folder import RunFolder
+from doomq.training.plan import plan_run
 
 HERE = Path(__file__).resolve().parent
-GOALS = {
-    "defend_the_center": {"measure": "kills", "target": 16.72},
-    "health_gathering_supreme": {"measure": "mean_health", "target": 42},
-    "take_cover": {"measure": "return", "target": 500, "renamed": True},
-}
-EPISODES = 100
+MEASURES = {"battle": "kills", "health_gathering_supreme": "mean_health", "hasard/remedy_rush": "return"}
+OURS, PEERS = ("doomq, unaided", "doomq, default"), ("Sample Factory", "Stable-Baselines3 PPO")
+WINDOW, POINTS = 0.15, 40  # a point is the mean of the episodes that ended in this share of the race before it
 
 
-def doomq_race(cfg, goal, seeds, lengths):
-    tried = []
-    for steps in lengths:
-        # No advice on aiming, which the peers could not learn from.
-        settings = flags({"steps": steps, "test_episodes": 0, "eval_episodes": EPISODES, "teacher": "none"})
-        for seed in seeds:
-            with tempfile.TemporaryDirectory() as out:
-                run = doomq_json("train", cfg, "--seed", seed, "--out", out, "--no-report", *settings)
-            score = run["eval"]["mean"][goal["measure"]]
-            tried.append({"seed": seed, "steps": steps, "seconds": run["seconds"], "score": score})
-            print(tried[-1], flush=True)
-        last = tried[-len(seeds) :]
-        if all(run["score"] >= goal["target"] for run in last):
-            return {"seconds": median(run["seconds"] for run in last), "tried": tried}
-    raise SystemExit("not every seed of doomq arrived; give longer --lengths")
+def ours(cfg, seed, seconds, unaided):
+    """Its schedules need a length, which a short trial of its speed gives."""
+    settings = {"unaided": unaided, "test_episodes": 0, "eval_episodes": 1}
+    speed = training(plan_run(load_scenario(cfg), "fast", settings), machine.allowed_cores(), duration=3)["steps/s"]
+    with tempfile.TemporaryDirectory() as out:
+        doomq_json(
+            "train", cfg, "--seed", seed, "--out", out, "--no-report", "--steps", int(speed * seconds), *flags(settings)
+        )
+        rows = RunFolder(Path(out)).read_metrics()
+    clock = np.transpose([(row["steps"], row["seconds"]) for row in rows if row["kind"] == "progress"])
+    return [
+        row | {"seconds": np.interp(row["steps"], *clock)}
+        for row in rows
+        if row["kind"] == "episode" and not row.get("taught")
+    ]
 
 
-def peer_race(python, script, course):
+def peer(python, script, cfg, seed, seconds):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "_vizdoom").mkdir()  # engines that start together race to make it
-        command = [python, HERE / "peers" / script, json.dumps(course)]
+        command = [python, HERE / "peers" / script, cfg, str(seed), str(seconds), scratch]
         paths = [str(HERE.parent / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-        with subprocess.Popen(command, cwd=scratch, env=environment, start_new_session=True) as peer:
+        with subprocess.Popen(command, cwd=scratch, env=environment, start_new_session=True) as process:
             try:
-                peer.wait()
+                if process.wait():
+                    raise SystemExit(f"{script} failed")
             finally:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(peer.pid, signal.SIGKILL)  # Sample Factory can leave engines behind
-        return {"limit": course["limit"], **json.loads(Path(scratch, "result.json").read_text())}
+                    os.killpg(process.pid, signal.SIGKILL)  # Sample Factory can leave engines behind
+        return list(map(json.loads, Path(scratch, "episodes.jsonl").read_text().splitlines()))
+
+
+def curve(episodes, measure, seconds):
+    ended, scores = np.transpose([(episode["seconds"], episode[measure]) for episode in episodes])
+    windows = [(at, (ended > at - WINDOW * seconds) & (ended <= at)) for at in times(seconds)]
+    return [[round(at, 2), round(scores[inside].mean(), 2)] for at, inside in windows if inside.any()]
+
+
+def times(seconds):
+    return np.linspace(0, seconds, POINTS + 1)[1:]
+
+
+def scores_of(runs, seconds):
+    return np.array([np.interp(times(seconds), *np.transpose(run["curve"])) for run in runs])
+
+
+def verdict(racers, seconds):
+    """Ours has arrived once its mean over the seeds no longer falls below the better peer's final one."""
+    means = {name: scores_of(runs, seconds).mean(0) for name, runs in racers.items()}
+    behind = np.flatnonzero(means[OURS[0]] < max(means[name][-1] for name in PEERS)).max(initial=-1)
+    sooner = seconds / times(seconds)[behind + 1] if behind + 1 < POINTS else None
+    return {"final": {name: round(mean[-1], 2) for name, mean in means.items()}, "times sooner": sooner}
+
+
+def plot():
+    figure = Figure((10, 3), layout="constrained")
+    for axes, (name, measure) in zip(figure.subplots(1, len(MEASURES)), MEASURES.items(), strict=True):
+        race = json.loads((RESULTS / f"race-{Path(name).name}.json").read_text())
+        for racer, runs in race["racers"].items():
+            scores, at = scores_of(runs, race["seconds"]), times(race["seconds"])
+            (line,) = axes.plot(at, scores.mean(0), label=racer)
+            axes.fill_between(at, scores.min(0), scores.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
+        axes.set(
+            title=Path(name).name, xlabel="seconds", ylabel=measure.replace("_", " "), xlim=(0, None), ylim=(0, None)
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(HERE.parent / "docs/race.png")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=GOALS)
-    parser.add_argument("--seeds", type=int, nargs="+", required=True, help="ones that no tuning has seen")
-    parser.add_argument("--lengths", type=int, nargs="+", required=True, help="doomq's steps")
-    parser.add_argument("--sample-factory", metavar="PYTHON", type=os.path.abspath, help="its environment's python")
-    parser.add_argument("--no-ppo", action="store_true", help="where it is known to be the slower peer")
-    parser.add_argument("--peer-seeds", type=int, default=3, help="how many of the seeds a peer gets")
-    parser.add_argument("--limit", type=int, default=300, help="seconds of training for each seed of a peer")
-    parser.add_argument("--every", type=int, default=10, help="seconds between a peer's snapshots")
+    parser.add_argument(
+        "sample_factory", metavar="PYTHON", type=os.path.abspath, help="of Sample Factory's environment"
+    )
+    parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
+    parser.add_argument("--seconds", type=float, default=300)
     options = parser.parse_args()
-    if options.no_ppo and not options.sample_factory:
-        parser.error("--no-ppo leaves no peer; give --sample-factory")
-    goal = {"scenario": options.scenario, **GOALS[options.scenario], "episodes": EPISODES}
     with tempfile.TemporaryDirectory() as scratch:
-        cfg = str(renamed_copy(options.scenario, Path(scratch)) if goal.get("renamed") else options.scenario)
-        ours = doomq_race(cfg, goal, options.seeds, options.lengths)
-        course = goal | {"cfg": cfg, "seeds": options.seeds[: options.peer_seeds]}
-        course |= {"limit": options.limit, "every": options.every}
-        peers = {} if options.no_ppo else {"Stable-Baselines3 PPO": peer_race(sys.executable, "ppo.py", course)}
-        if options.sample_factory:
-            peers["Sample Factory"] = peer_race(options.sample_factory, "appo.py", course)
-    sooner = min(peer["seconds"] for peer in peers.values()) / ours["seconds"]
-    record(f"race-{options.scenario}", {"goal": goal, "doomq": ours, "peers": peers, "times sooner": sooner})
+        folder, seconds = fetch(Path(scratch)), options.seconds
+        for name, measure in MEASURES.items():
+            cfg = own if (own := folder / f"{name}.cfg").exists() else renamed_copy(name, folder)
+            racers = {racer: [] for racer in (*OURS, *PEERS)}
+            for seed in options.seeds:
+                played = [ours(cfg, seed, seconds, unaided) for unaided in (True, False)]
+                played += [
+                    peer(*own, cfg, seed, seconds)
+                    for own in [(options.sample_factory, "appo.py"), (sys.executable, "ppo.py")]
+                ]
+                for runs, episodes in zip(racers.values(), played, strict=True):
+                    runs.append({"seed": seed, "episodes": len(episodes), "curve": curve(episodes, measure, seconds)})
+            record(f"race-{Path(name).name}", {"seconds": seconds, "racers": racers, **verdict(racers, seconds)})
+    plot()

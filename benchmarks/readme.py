@@ -13,7 +13,7 @@ from statistics import fmean, median
 
 import av
 import numpy as np
-from common import RESULTS, doomq_json, flags, fresh_seeds, record, trained_at_once
+from common import RESULTS, at_once, doomq_json, flags, fresh_seeds, record
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from others import fetch
@@ -35,18 +35,18 @@ SCENARIOS = {
     "health_gathering_supreme": ({"steps": 120_000}, "42"),
     "battle": ({"steps": 100_000}, "59.4, in 10,000 times the steps"),
 }
-SCORING = {"test_episodes": 0, "eval_episodes": 30}
+EPISODES = 30
 
 
 def train(arm, seeds):
     with tempfile.TemporaryDirectory() as scratch:
         cfgs = {"battle": fetch(Path(scratch)) / "battle.cfg"}
         jobs = [
-            (cfgs.get(name, name), seed, *flags(SCORING | settings), *["--unaided"] * (arm == "unaided"))
+            (cfgs.get(name, name), seed, EPISODES, *flags(settings), *["--unaided"] * (arm == "unaided"))
             for name, (settings, _) in SCENARIOS.items()
             for seed in seeds
         ]
-        runs = iter(trained_at_once(jobs))
+        runs = iter(at_once(jobs))
     record(f"readme-{arm}", {name: [next(runs) for _ in seeds] for name in SCENARIOS})
 
 

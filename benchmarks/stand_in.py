@@ -10,7 +10,7 @@ def collect(workspace, _, assignment, chunk):
     rows = assignment.first + np.arange(len(assignment.steps))
     for turn in range(assignment.steps.max()):
         for half in np.array_split(rows, 2):
-            workspace.tell(ValuesRequest(turn, half))
+            workspace.tell(ValuesRequest(turn, half.tolist()))
         workspace.hear(), workspace.hear()
     records = workspace.buffers(chunk.config).records
     records["acted"][rows], records["reward"][rows] = True, 1
@@ -23,8 +23,8 @@ class Policy:
     def __init__(self, network, seen):
         self._answer = np.zeros((len(seen.memory), sum(network.architecture.spec.sizes)), np.float32), seen.memory
 
-    def __call__(self, seed):
-        return self._answer
+    def __call__(self, seed, rows):
+        return [own[rows] for own in self._answer]
 
     def catch_up(self):
         pass

@@ -21,10 +21,12 @@ if __name__ == "__main__":
         cfg.write_text((scenarios / "cig.cfg").read_text().replace("cig.wad", WAD))
         Path(scratch, WAD).symlink_to(scenarios / WAD)
         game = "--set=bots=7", "--set=time_limit=4200", f"--set=maps=[{','.join(SEEN)}]"
-        game += "--set=test_episodes=0", f"--set=eval_episodes={options.matches}"
+        game += "--set=test_episodes=0", "--set=eval_episodes=1"
         doomq_json("train", cfg, "--seed", options.seed, "--out", run, "--no-report", *game, *arguments)
         means = {
-            name: doomq_json("eval", run, "--episodes", options.matches, f"--set=maps={name}")["mean"]
-            for name in UNSEEN
+            name: doomq_json(
+                "eval", run, "--episodes", options.matches, "--seed", 100 * options.seed, f"--set=maps={name}"
+            )["mean"]
+            for name in (SEEN[0], *UNSEEN)
         }
-        record("unseen", {"options": arguments, "trained on": SEEN, **summary(run), "unseen": means})
+        record("unseen", {"options": arguments, "trained on": SEEN, **summary(run), "mean": means})

@@ -6,14 +6,13 @@ A run's share is of the way from random play to the best score known.
 import argparse
 import tempfile
 from pathlib import Path
-from statistics import fmean
 
-from common import flags, fresh_seeds, record, renamed_copy, trained_at_once
+from common import at_once, at_random, flags, fresh_seeds, record, renamed_copy
 from others import fetch
 
 from doomq.statistics import interquartile_mean
 
-STEPS = 60_000
+STEPS, EPISODES = 60_000, 12
 # The measure and the best known: Sample Factory's on Battle, PPO's in HASARD's plots, and otherwise our own.
 RENAMED = {
     "defend_the_center": ("kills", 25.3),
@@ -33,18 +32,21 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
     parser.add_argument("--name", default="yardstick", help="of the file in results/")
     options, arguments = parser.parse_known_args()
-    settings = flags({"steps": STEPS, "test_episodes": 0, "eval_episodes": 16})
+    settings = flags({"steps": STEPS})
     with tempfile.TemporaryDirectory() as scratch:
         folder, scenarios = fetch(Path(scratch)), {}
         for name, (measure, best) in (RENAMED | OTHERS).items():
             cfg = renamed_copy(name, folder) if name in RENAMED else folder / f"{name}.cfg"
             scenarios[name] = cfg, measure, best
-        jobs = [(cfg, seed, *settings, *arguments) for cfg, _, _ in scenarios.values() for seed in options.seeds]
-        results = iter(trained_at_once(jobs))
+        jobs = [
+            (cfg, seed, EPISODES, *settings, *arguments) for cfg, _, _ in scenarios.values() for seed in options.seeds
+        ]
+        results = iter(at_once(jobs))
+        at_chance = iter(at_once([(cfg, EPISODES) for cfg, _, _ in scenarios.values()], at_random))
     rows = {}
     for name, (_, measure, best) in scenarios.items():
         runs = [next(results) for _ in options.seeds]
-        scores, random = [run["mean"][measure] for run in runs], fmean(run["random"][measure] for run in runs)
+        scores, random = [run["mean"][measure] for run in runs], next(at_chance)[measure]
         rows[name] = {"measure": measure, "random": random, "best": best, "scores": scores}
         rows[name] |= {"shares": [(score - random) / (best - random) for score in scores]}
         rows[name] |= {"aids": [run["aids"] for run in runs]}

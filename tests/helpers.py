@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import tomli_w
 import torch
 
@@ -23,6 +24,7 @@ from doomq.recipe.loading import parse_overrides
 from doomq.recipe.settings import Recipe
 from doomq.store.checkpoint import read_arrays
 from doomq.store.folder import RunFolder
+from doomq.training.loop import Trainer
 from doomq.training.plan import plan_run
 
 DOOMQ = [sys.executable, "-m", "doomq"]
@@ -90,6 +92,14 @@ def planned(scenario, recipe="fast", **settings):
 
 def quietly(scenario, **options):
     return doomq.train(scenario, **{"progress": False, "report": False} | options)
+
+
+def break_off(monkeypatch, at, scenario, **options):
+    """A run that crashes once it has taken so many steps."""
+    play_round = Trainer.play_round
+    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
+        crash.setattr(Trainer, "play_round", lambda self: play_round(self) if self.stats.steps < at else 1 / 0)
+        quietly(scenario, **options)
 
 
 def advised(spec, costs):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, outcome, some_batch, toy_learner, toy_recipe
+from helpers import SMALL, break_off, outcome, some_batch, toy_learner, toy_recipe
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import doomq
@@ -16,7 +16,6 @@ from doomq.network.model import export
 from doomq.policy.batched import BatchedPolicy
 from doomq.policy.fast import Policy
 from doomq.store.folder import RunFolder
-from doomq.training.loop import Trainer
 from doomq.training.plan import CorePlan
 from doomq.workers.pool import Worker
 
@@ -121,7 +120,7 @@ def test_the_device_acts_as_a_worker_would_with_the_weights_that_it_last_caught_
         policy.catch_up()
         worker = Policy(learner.network.architecture).load(export(learner.network))
         learner.update(some_batch(recipe), 0.1, 0)
-        assert np.hstack(policy(0)) == pytest.approx(
+        assert np.hstack(policy(0, np.arange(4))) == pytest.approx(
             np.hstack(worker(seen)), abs=1e-4 if device == "cpu" else 1e-2
         )  # TF32
 
@@ -135,7 +134,7 @@ def test_an_answer_follows_its_seed_and_not_who_else_asked(agent, device):
     for company, seed in [(1, 1), (2, 1), (1, 2)]:
         for whole, part in zip(seen, some_input(2, company), strict=True):
             whole[:2] = part
-        answers.append(np.hstack(policy(seed))[2:].tolist())
+        answers.append(np.hstack(policy(seed, np.arange(4)))[2:].tolist())
     assert answers[0] == answers[1] != answers[2]
 
 
@@ -168,10 +167,7 @@ def test_a_run_that_acts_on_the_device_survives_and_resumes_to_the_same_end(
     settings = {"head": "categorical", "trace": 0, "dropout": 0.5, "precision": "auto", "checkpoint_seconds": 0}
     unbroken = outcome(train_small("unbroken", device, **settings))
     kill_workers_when_told(monkeypatch, lambda count: count == 167)
-    play_round = Trainer.play_round
-    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr(Trainer, "play_round", lambda self: play_round(self) if self.stats.steps < 300 else 1 / 0)
-        train_small("broken", device, **settings)
+    break_off(monkeypatch, 300, "basic", settings=SMALL | settings, steps=400, out="broken", device=device)
     assert "a worker process died" in caplog.text
     assert outcome(doomq.resume("broken", progress=False, report=False).run) == unbroken
 

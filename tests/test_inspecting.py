@@ -39,6 +39,7 @@ CASES = [
     *(("basic", name, {}) for name in named_recipes()),
     ("deathmatch", "fast", {}),
     ("health_gathering_supreme", "fast", {"picture": "80x32", "octaves": 2, "frame_stack": 2}),
+    ("health_gathering", "fast", {"sight": True, "crop": [0.33, 0.58, 0.91]}),
 ]
 
 

@@ -23,6 +23,21 @@ PRIORITIZED = RECURRENT | {
     "prioritized": True, "noisy": True, "memory": 0, "stored_state": False, "frame_stack": 2, "dropout": 0.1,
     "target": "periodic", "target_period": 7, "ratio": "3:32", "optimizer": "rmsprop",
 }  # fmt: skip
+FREEZES = """
+import os, runpy, signal, sys, threading
+from doomq.training.loop import Trainer
+
+steps, play_round = int(sys.argv.pop(1)), Trainer.play_round
+freezing = threading.Timer(steps % 30 / 1000, os.kill, (os.getpid(), signal.SIGSTOP))
+
+def play_and_watch(trainer):
+    if trainer.stats.steps >= steps and not freezing.ident:
+        freezing.start()
+    return play_round(trainer)
+
+Trainer.play_round = play_and_watch
+runpy.run_module("doomq", run_name="__main__")
+"""
 
 
 def unbroken_run(settings, out):
@@ -44,8 +59,8 @@ def launch():
     started = []
     ignored = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # as under nohup, which the runs would inherit
 
-    def launch(*arguments):
-        started.append(psutil.Popen([*DOOMQ, *map(str, arguments), "--no-report"], stderr=subprocess.PIPE, text=True))
+    def launch(*arguments, command=DOOMQ):
+        started.append(psutil.Popen([*command, *map(str, arguments), "--no-report"], stderr=subprocess.PIPE, text=True))
         return started[-1]
 
     yield launch
@@ -55,14 +70,11 @@ def launch():
             process.kill()
 
 
-def training(launch, out, settings=RECURRENT, until=100):
-    process = launch("train", "defend_the_center", "--steps", STEPS, "--out", out, *as_flags(settings))
-    reach(out, until)
+def frozen_near(steps, launch, *arguments):
+    """A command that has stopped itself a moment after this step, so that it cannot get ahead of the test."""
+    process = launch(*arguments, command=[sys.executable, "-c", FREEZES, str(steps)])
+    wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
     return process
-
-
-def reach(out, steps):
-    wait_until(lambda: RunFolder(out).exists() and RunFolder(out).info()["steps"] >= steps)
 
 
 def engines_of(process):
@@ -84,7 +96,8 @@ def resume(path, **options):
 def test_sigkill_at_random_moments_changes_nothing_and_leaves_nothing(settings, launch, unbroken, tmp_path):
     rng, out = random.Random(len(settings)), tmp_path / "run"
     # These runs write a checkpoint every round, so a kill often lands in mid-write.
-    process = training(launch, out, settings, until=rng.randrange(16, 500))
+    arguments = "train", "defend_the_center", "--steps", STEPS, "--out", out, *as_flags(settings)
+    process = frozen_near(rng.randrange(32, 500), launch, *arguments)
     for last in (False, True):
         family, engines = process.children(recursive=True), [engine.cmdline() for engine in engines_of(process)]
         # The second time the workers die too, as under `pkill -9 python`.
@@ -96,8 +109,7 @@ def test_sigkill_at_random_moments_changes_nothing_and_leaves_nothing(settings, 
         instances = [arguments[arguments.index("+viz_instance_id") + 1] for arguments in engines]
         assert instances and not [file for name in instances[:2] for file in Path("/dev/shm").glob(f"*{name}")]
         if not last:
-            process = launch("resume", out)
-            reach(out, rng.randrange(800, 1100))
+            process = frozen_near(rng.randrange(800, 1100), launch, "resume", out)
     resume(out)
     assert outcome(out) == outcome(unbroken if settings is RECURRENT else unbroken_run(settings, tmp_path / "other"))
     assert not list(Path().iterdir())

@@ -1,14 +1,13 @@
-"""What the peers share: an environment on doomq's own, and the search for their time to a score.
+"""What the peers share: an environment on doomq's own, which notes when each episode ends and what it scored.
 
-They get the `fast` recipe's engine settings, band of the screen, inputs, actions, training reward and discount.
+They get the unaided `fast` recipe's engine settings, band of the screen, inputs, actions and frame skip.
 """
 
 import itertools
 import json
-import math
 import sys
+import time
 from pathlib import Path
-from statistics import fmean, median, stdev
 
 import gymnasium
 import numpy as np
@@ -19,72 +18,40 @@ from doomq.env.scenario import load_scenario
 from doomq.training.plan import plan_run
 
 PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers' networks need at least 36 rows
+CFG, SEED, SECONDS, FOLDER = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), Path(sys.argv[4])
+STARTED = FOLDER / "started"  # a file, since the environments may be in other processes
 
 
-def blueprint_of(scenario):
-    return plan_run(load_scenario(scenario), "fast", {"picture": "{}x{}".format(*PICTURE), "teacher": "none"})
-
-
-def training_seeds(seed, player):
-    return (seeds.training_episode(seed, player, episode) for episode in itertools.count())
+def seconds():
+    """Since the first step."""
+    return time.time() - STARTED.stat().st_mtime if STARTED.exists() else 0.0
 
 
 class Doom(gymnasium.Env):
-    def __init__(self, blueprint, episode_seeds):
-        self.player, self.episode_seeds = Env(blueprint.env), episode_seeds
-        self.action_space = gymnasium.spaces.Discrete(len(self.player.spec.choices))
+    def __init__(self, player):
+        settings = {"picture": "{}x{}".format(*PICTURE), "unaided": True}
+        self.env, self.has_stepped = Env(plan_run(load_scenario(CFG), "fast", settings).env), False
+        self.episode_seeds = (seeds.training_episode(SEED, player, episode) for episode in itertools.count())
+        self.action_space = gymnasium.spaces.MultiDiscrete(self.env.spec.sizes)
         screen = gymnasium.spaces.Box(0, 255, (3, *PICTURE[::-1]), np.uint8)
-        inputs = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.player.spec.inputs),))
+        inputs = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.env.spec.inputs),))
         self.observation_space = gymnasium.spaces.Dict({"obs": screen, "inputs": inputs})
 
     def observe(self):
-        return {"obs": self.player.observer.pictures[-1].transpose(2, 0, 1), "inputs": self.player.observer.inputs[-1]}
+        return {"obs": self.env.observer.pictures[-1].transpose(2, 0, 1), "inputs": self.env.observer.inputs[-1]}
 
     def reset(self, seed=None, options=None):
-        self.player.reset(next(self.episode_seeds))
+        self.env.reset(next(self.episode_seeds))
         return self.observe(), {}
 
     def step(self, action):
-        reward = self.player.step((int(action),))
-        return self.observe(), reward, self.player.terminal, self.player.over and not self.player.terminal, {}
+        if not (self.has_stepped or STARTED.exists()):
+            STARTED.touch()
+        self.has_stepped, reward = True, self.env.step(tuple(np.ravel(action).astype(int).tolist()))
+        if self.env.over:
+            with (FOLDER / "episodes.jsonl").open("a") as file:
+                print(json.dumps({"seconds": seconds(), **self.env.episode()}), file=file)
+        return self.observe(), reward, self.env.terminal, self.env.over and not self.env.terminal, {}
 
     def close(self):
-        self.player.engine.game.close()
-
-
-def score(environment, policy, goal):
-    """The mean over the evaluation episodes and their count, given up once it is three standard errors short."""
-    environment.episode_seeds, scores = iter(seeds.evaluation(0, goal["episodes"])), []
-    for _ in range(goal["episodes"]):
-        (observation, _), memory = environment.reset(), None
-        while not environment.player.over:
-            action, memory = policy(observation, memory)
-            observation, *_ = environment.step(action)
-        scores.append(environment.player.episode()[goal["measure"]])
-        if len(scores) >= 6 and fmean(scores) + 3 * max(1, stdev(scores)) / len(scores) ** 0.5 < goal["target"]:
-            break
-    return fmean(scores), len(scores)
-
-
-def race(train):
-    """Take the goal from the command line, and write each seed's first arrival to result.json.
-
-    `train(scenario, seed, limit, every)` gives its start-up seconds, and (seconds, steps, policy) in order of time.
-    A seed that never arrives counts with its last snapshot's time, which can make the median a lower bound.
-    """
-    goal, tried, arrivals = json.loads(sys.argv[1]), [], []
-    for seed in goal["seeds"]:
-        start_up, snapshots = train(goal["cfg"], seed, goal["limit"], goal["every"])
-        environment = Doom(blueprint_of(goal["cfg"]), None)
-        for seconds, steps, policy in snapshots:
-            mean, episodes = score(environment, policy, goal)
-            tried.append({"seed": seed, "steps": steps, "seconds": seconds, "score": mean, "episodes": episodes})
-            print(tried[-1], flush=True)
-            if mean >= goal["target"]:
-                break
-        environment.close()
-        arrivals.append((seconds, mean >= goal["target"]))
-    middle = median(seconds for seconds, _ in arrivals)
-    bound = middle < median(seconds if arrived else math.inf for seconds, arrived in arrivals)
-    result = {"seconds": middle, "lower bound": bound, "start-up seconds": start_up}
-    Path("result.json").write_text(json.dumps(result | {"tried": tried}))
+        self.env.engine.close()

@@ -26,12 +26,13 @@ from doomq.plugins.part import OUR_LOSSES, OURS, Part, PartError
 from doomq.policy.exploration import try_exploration
 from doomq.recipe.settings import Recipe
 from doomq.recordings.files import Recording
+from doomq.sight import seer
 from doomq.spec import ENEMY, Spec
 from doomq.teacher.given import FunctionTeacher
 from doomq.teacher.rules import Rules
 from doomq.workers.messages import CollectorConfig
 
-AIDS = ("teacher", "search", "hints", "shaping", "labels", "curriculum", "demonstrations")
+AIDS = ("teacher", "search", "hints", "shaping", "labels", "curriculum", "demonstrations", "sight")
 _FAR = 1000  # steps
 
 
@@ -58,24 +59,21 @@ class Blueprint:
     tuned: str | None = None  # the recipe's section that applies, if any; a stored run does not say
     chosen: Collection[str] = ()  # the settings that the user gave; a stored run does not say
     recordings: Sequence[Recording] = field(default=(), compare=False)
-    teacher_files: Mapping[str, Path] = field(
-        default_factory=dict
-    )  # for the run to keep a copy of, by their names there
+    teacher_files: Mapping[str, Path] = field(default_factory=dict)  # for the run to copy, by their names there
 
     @property
     def aids(self) -> list[str]:
         """Those that the run may use. A teacher has yet to pass its trial, and a search to be needed."""
-        recipe, searches = self.recipe, any(self.recipe.search and env.searchable_maps for env in self.envs)
-        shaping = [*recipe.shaping.values(), *recipe.shaping_rise.values(), *recipe.shaping_fall.values()]
-        shaping += [recipe.death_reward, recipe.scenario_reward != 1, recipe.reward_ceiling != "none", *recipe.reward]  # type: ignore[list-item]
+        recipe = self.recipe
         planned = {
-            "teacher": any(env.teacher for env in self.envs) or (searches and recipe.teacher in ("auto", "route")),
-            "search": searches,
+            "teacher": _may_have_a_teacher(recipe, self.envs),
+            "search": _may_search(recipe, self.envs),
             "hints": self.env.hints,
-            "shaping": any(shaping),
+            "shaping": recipe.is_shaped,
             "labels": self.env.view.labels or self.env.spots,
             "curriculum": recipe.curriculum,
             "demonstrations": recipe.demonstrations,
+            "sight": recipe.sight,
         }
         return [aid for aid in AIDS if planned[aid]]
 
@@ -111,9 +109,7 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE, others: Sequ
         build_env(recipe, own, view, terms=paying, shaped=shaped, teacher=_teacher(recipe, view.spec, own, code))
         for own in scenarios
     )
-    searches = any(recipe.search and env.searchable_maps for env in envs)
-    may_be_taught = bool(recipe.demonstrations or recipe.teaching_agent or any(env.teacher for env in envs))
-    may_be_taught |= searches and recipe.teacher != "none"
+    may_be_taught = bool(recipe.demonstrations or recipe.teaching_agent or _may_have_a_teacher(recipe, envs))
     architecture = build_architecture(recipe, view.spec, code)
     record = record_type(view.spec, architecture.state_size * recipe.stored_state, may_be_taught)
     replay = recipe.fill(ReplayConfig, frame_shape=architecture.frame_shape, record=record, envs=recipe.players,
@@ -131,6 +127,14 @@ def build(scenario: Scenario, recipe: Recipe, code: Code = NO_CODE, others: Sequ
 
             try_optimizer(optimizer, architecture, recipe.learning_rate)
     return Blueprint(recipe, envs, architecture, collector, replay, learner, code)
+
+
+def _may_search(recipe: Recipe, envs: Sequence[EnvConfig]) -> bool:
+    return any(recipe.search and env.searchable_maps for env in envs)
+
+
+def _may_have_a_teacher(recipe: Recipe, envs: Sequence[EnvConfig]) -> bool:
+    return any(env.teacher for env in envs) or (_may_search(recipe, envs) and recipe.teacher in ("auto", "route"))
 
 
 def _teacher(recipe: Recipe, spec: Spec, scenario: Scenario, code: Code) -> Teacher | None:
@@ -153,7 +157,9 @@ def build_view(recipe: Recipe, buttons: Iterable[str], variables: Iterable[str])
 def build_architecture(recipe: Recipe, spec: Spec, code: Code) -> Architecture:
     convolutions = tuple(Convolution(*layer) for layer in recipe.convolutions)
     atoms = recipe.atoms if recipe.head in ("categorical", "gaussian") else 1
-    architecture = recipe.fill(Architecture, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None, core=None)
+    architecture = recipe.fill(Architecture, spec=spec, convolutions=convolutions, atoms=atoms, encoder=None, core=None,
+        channels_of_sight=len(seer.CHANNELS) * recipe.sight,
+    )  # fmt: skip
     if not recipe.encoder:
         _check_convolutions(recipe, architecture)
     if not recipe.network_parts:

@@ -13,6 +13,7 @@ import numpy as np
 import vizdoom
 
 from doomq.env import audio
+from doomq.sight import seer
 from doomq.spec import Action, Buttons, Spec, chose
 
 Game = vizdoom.DoomGame
@@ -33,6 +34,7 @@ class View:
     weapon: bool
     flashes: bool
     buffers: list[str]
+    sight: bool
     frame_skip: int
     frame_stack: int
     variables: tuple[str, ...]
@@ -55,7 +57,7 @@ class View:
         }[self.last_action]
         colours = 1 if self.grey else 3
         channels = colours * (1 + ("automap" in self.buffers)) + ("depth" in self.buffers) + ("labels" in self.buffers)
-        picture = (self.picture_size[1], self.picture_size[0], channels)
+        picture = (self.picture_size[1], self.picture_size[0], channels + len(seer.CHANNELS) * self.sight)
         sounds = audio.NAMES if "audio" in self.buffers else ()
         return Spec(
             picture, self.variables, (*numbers, *waves, *sounds, *last_action), self.buttons, self.groups, self.labels
@@ -71,8 +73,17 @@ class View:
         """The rows of the screen that are kept. Each band fills an equal share of the picture."""
         return [slice(*rows) for rows in pairwise(round(share * self.screen_shape[0]) for share in self.crop)]
 
-    def shrunk(self, screen: np.ndarray, whole: bool = False) -> np.ndarray:
-        (width, height), bands = self.picture_size, [slice(None)] if whole else self.bands
+    @cached_property
+    def bands_of_sight(self) -> list[slice]:
+        """It is half the screen's size."""
+        return [slice(band.start // 2, band.stop // 2) for band in self.bands]
+
+    @cached_property
+    def window_of_sight(self) -> slice:
+        return seer.window_around(self.bands[0].start, self.bands[-1].stop)
+
+    def shrunk(self, screen: np.ndarray, bands: list[slice] | None = None) -> np.ndarray:
+        (width, height), bands = self.picture_size, bands or self.bands
         picture = np.empty((height, width, *screen.shape[2:]), screen.dtype)
         for number, band in enumerate(bands):
             if len(rows := picture[number * height // len(bands) : (number + 1) * height // len(bands)]):
@@ -145,7 +156,7 @@ class Observer:
             self.inputs.append(inputs)
 
     def _picture(self, state: Any) -> np.ndarray:
-        """The screen's channels, then those of any depth, labels and automap."""
+        """The screen's channels, then those of any depth, labels, automap and sight."""
         view = self._view
         layers = [view.shrunk(state.screen_buffer)]
         if "depth" in view.buffers:
@@ -153,8 +164,10 @@ class Observer:
         if "labels" in view.buffers:  # an object's number there is arbitrary, and 0 and 1 are the map itself
             layers.append(view.shrunk((state.labels_buffer > 1) * np.uint8(255)))
         if "automap" in view.buffers:
-            layers.append(view.shrunk(state.automap_buffer, whole=True))
-        return np.dstack(layers) if view.buffers else layers[0].reshape(view.spec.picture)
+            layers.append(view.shrunk(state.automap_buffer, [slice(None)]))
+        if view.sight:
+            layers.append(view.shrunk(seer.see(state.screen_buffer, view.window_of_sight), view.bands_of_sight))
+        return cv2.merge(layers) if layers[1:] else layers[0].reshape(view.spec.picture)
 
     def _inputs(self, state: GameState, last_action: Action | None) -> np.ndarray:
         view = self._view

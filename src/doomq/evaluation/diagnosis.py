@@ -11,6 +11,7 @@ import numpy as np
 from doomq import seeds
 from doomq.evaluation.play import EvaluationOptions, play, summarise
 from doomq.experience import Episode, Weights
+from doomq.learning.potential import Potential
 from doomq.recipe.settings import Recipe
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
@@ -19,10 +20,12 @@ AT_RANDOM = 30  # episodes: enough to tell an agent from random play, and never 
 POINTS = 60  # of an episode's values, which is all that a figure needs
 
 
-def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], None], traced: bool) -> dict[str, Any]:
+def diagnose(
+    pool: Pool, weights: Weights, recipe: Recipe, potential: Potential | None, check: Callable[[], None], traced: bool
+) -> dict[str, Any]:
     """If `traced`, it also gives the player's paths."""
-    few = math.ceil(min(recipe.eval_episodes, 100) / 33)
-    requests = [(seed, EvaluationOptions(recipe.test_epsilon), recipe.discount) for seed in seeds.evaluation(0, few)]
+    few, options = math.ceil(min(recipe.eval_episodes, 100) / 33), EvaluationOptions(recipe.test_epsilon)
+    requests = [(seed, options, recipe.discount, potential) for seed in seeds.evaluation(0, few)]
     seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
     requests_at_random = [(seed,) for seed in seeds.evaluation(0, min(max(recipe.eval_episodes, 3), AT_RANDOM))]
     games = (
@@ -38,18 +41,30 @@ def diagnose(pool: Pool, weights: Weights, recipe: Recipe, check: Callable[[], N
     }
 
 
-def _inspect(workspace: Workspace, seed: int, options: EvaluationOptions, discount: float) -> dict[str, Any]:
+def _inspect(
+    workspace: Workspace, seed: int, options: EvaluationOptions, discount: float, potential: Potential | None
+) -> dict[str, Any]:
     env = workspace.spare
     env.paid_by_term = {}
     env.scale = 0.0  # or its hints would depend on what it played before
     path: list[list[int]] = []
-    played, spec = play(workspace, seed, options, lambda _: path.append(env.position()), shaped=True), env.spec
+    inputs: list[np.ndarray] = []
+
+    def note(_: np.ndarray) -> None:
+        path.append(env.position())
+        inputs.append(env.observer.inputs[-1])
+
+    played, spec = play(workspace, seed, options, note, shaped=True), env.spec
+    rewards = np.array(played.rewards)
+    if potential:  # the values were learnt with it
+        terminal = np.arange(len(rewards)) == len(rewards) - env.terminal
+        rewards += potential.pay(np.array([*inputs, env.observer.inputs[-1]]), terminal)
     chosen = np.add(played.actions, spec.starts)
     # Each group's value holds the level that they share, which counts once.
     level = played.values[:, : spec.sizes[0]].mean(1)
     predicted = np.take_along_axis(played.values, chosen, 1).sum(1) - (len(spec.sizes) - 1) * level
     followed = [0.0 if env.terminal else float(predicted[-1])]
-    for reward in reversed(played.rewards):
+    for reward in reversed(rewards.tolist()):
         followed.append(reward + discount * followed[-1])
     every, counts = math.ceil(len(predicted) / POINTS), Counter(chosen.ravel().tolist())
     return {

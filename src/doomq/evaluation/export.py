@@ -18,6 +18,8 @@ from doomq.env.observations import ENGINE_ARGUMENTS, WAVE_HEIGHT, View
 from doomq.errors import InputError
 from doomq.files import write_atomically
 from doomq.network.model import Player
+from doomq.sight import seer
+from doomq.sight.module import SightNetwork
 from doomq.store.agent_file import StoredAgent
 
 Taps = list[tuple[Tensor, Tensor]]  # each has a place and a weight for every row or column of the result
@@ -58,6 +60,18 @@ def _total(taps: Taps, pixels: Tensor, axis: int, scaled: Callable[[Tensor], Ten
     return reduce(torch.add, (pixels.index_select(axis, at) * scaled(weights).view(shape) for at, weights in taps))
 
 
+def _shrinker(view: View, bands: list[slice], columns: int) -> Callable[[Tensor], Tensor]:
+    """As `View.shrunk`, of [channels, height, columns]."""
+    width, height = view.picture_size
+    heights = np.diff(np.arange(len(bands) + 1) * height // len(bands)).tolist()
+    parts = [
+        (band, _Resize((band.stop - band.start, columns), (rows, width)))
+        for band, rows in zip(bands, heights, strict=True)
+        if rows
+    ]
+    return lambda channels: torch.cat([resize(channels[:, band]) for band, resize in parts], 1)
+
+
 class _WholeAgent(nn.Module):
     """Its state is whether an episode is under way, the last choices, the memory, and the earlier observations."""
 
@@ -65,13 +79,9 @@ class _WholeAgent(nn.Module):
         super().__init__()
         self._view, spec, earlier = stored.view, stored.view.spec, stored.view.frame_stack - 1
         self.network = Player(stored.architecture, stored.weights)
-        (width, height), bands = stored.view.picture_size, stored.view.bands
-        heights = np.diff(np.arange(len(bands) + 1) * height // len(bands)).tolist()
-        self._bands = [
-            (band, _Resize((band.stop - band.start, stored.view.screen_shape[1]), (rows, width)))
-            for band, rows in zip(bands, heights, strict=True)
-            if rows
-        ]
+        self.sight = SightNetwork(seer.weights()) if stored.view.sight else None
+        self._shrunk = _shrinker(stored.view, stored.view.bands, stored.view.screen_shape[1])
+        self._shrunk_sight = _shrinker(stored.view, stored.view.bands_of_sight, seer.WIDTH // 2)
         self._choices = torch.tensor(spec.choices, dtype=torch.float32)
         sizes = [
             1,
@@ -102,7 +112,12 @@ class _WholeAgent(nn.Module):
 
     def _picture(self, screen: Tensor) -> Tensor:
         channels = screen.float()[None] if self._view.grey else screen.float().permute(2, 0, 1)
-        return torch.cat([resize(channels[:, band]) for band, resize in self._bands], 1).flatten() / 255
+        layers = [self._shrunk(channels)]
+        if self.sight:
+            window = self._view.window_of_sight
+            seen = nn.functional.pad(self.sight(screen, window), (0, 0, window.start // 2, 0))
+            layers.append(self._shrunk_sight(seen))
+        return torch.cat(layers).flatten() / 255
 
     def _inputs(self, numbers: Tensor, chose: Tensor) -> Tensor:
         view = self._view

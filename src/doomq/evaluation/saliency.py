@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import torch
 
+from doomq.sight.seer import CHANNELS
 from doomq.spec import Spec
 
 
@@ -25,3 +26,9 @@ def overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     glow = cv2.GaussianBlur(heat, (0, 0), 1)
     glow = (glow / (glow.max() or 1))[..., None] ** 2
     return (0.6 * picture * (1 - glow) + glow * (255, 160, 30)).astype(np.uint8)
+
+
+def painted(picture: np.ndarray) -> np.ndarray:
+    """The channels of sight: what is near is bright, creatures are red, pickups green and missiles blue."""
+    nearness, masks = np.split(picture[..., -len(CHANNELS) :], [1], 2)
+    return np.maximum(nearness // 2, masks)

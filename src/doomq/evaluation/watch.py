@@ -108,16 +108,15 @@ def _show(workspace: Workspace, seed: int, options: EvaluationOptions, showing: 
 
 
 def _looker(workspace: Workspace) -> Callable[[np.ndarray], np.ndarray]:
-    """Gives the agent's present picture beside a copy with its saliency."""
-    from doomq.evaluation.saliency import overlay, saliency  # and with them torch
+    """Gives the agent's present picture beside what any sight makes of it, and a copy with its saliency."""
+    from doomq.evaluation.saliency import overlay, painted, saliency  # and with them torch
 
     network, env = workspace.policy.module(), workspace.spare
 
     def look(memory: np.ndarray) -> np.ndarray:
         pictures = np.array(env.observer.pictures)
         screen = pictures[-1][..., [0, 0, 0] if env.config.view.grey else [0, 1, 2]]
-        return np.hstack(
-            [screen, overlay(screen, saliency(network, env.spec, pictures, np.array(env.observer.inputs), memory))]
-        )
+        heat = saliency(network, env.spec, pictures, np.array(env.observer.inputs), memory)
+        return np.hstack([screen, *([painted(pictures[-1])] if env.config.view.sight else []), overlay(screen, heat)])
 
     return look

@@ -148,11 +148,11 @@ class Replay:
         self._priorities.set(envs * self._length + positions % self._length, masses)
         self._top_mass = float(masses.max(initial=self._top_mass))
 
-    def recent(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of each environment's latest records [count, envs]: `reward`, `terminal` and `acted`."""
+    def recent(self, count: int) -> dict[str, np.ndarray]:
+        """What returns follow from, of each environment's latest records [count, envs]."""
         positions = self._heads + np.arange(-min(count, self._length), 0)[:, None]
         where = (np.arange(len(self._heads)), positions % self._length)
-        return self.records["reward"][where], self.records["terminal"][where], self.records["acted"][where]
+        return {name: self.records[name][where] for name in ("reward", "terminal", "acted", "index", "inputs")}
 
     def fragments(self) -> Iterator[Fragment]:
         for env, head in enumerate(self._heads):

@@ -23,19 +23,25 @@ class ReturnRange:
 
     def observe(self, rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> None:
         """Widen to the discounted returns in records [T, envs]."""
-        # Targets bootstrap past a timeout and past the newest step. What follows is put at the one value that, given
-        # to every state, would fit these steps: 100 for +1 a step at a discount of 0.99, however short the episodes.
-        leaked = (1 - discount * ~terminal)[acted].sum()
-        beyond = rewards.sum(dtype=float) / leaked if leaked else 0.0
-        returns, carried = np.where(acted, rewards.astype(float), beyond), discount * (acted & ~terminal)
-        returns[-1] += carried[-1] * beyond
-        span = 1
-        while span < len(returns):  # each pass doubles the steps summed
-            returns[:-span] += carried[:-span] * returns[span:]
-            carried[:-span] *= carried[span:].copy()
-            span *= 2
+        returns = discounted_returns(rewards, terminal, acted, discount)
         self.low, self.high = min(self.low, float(returns.min())), max(self.high, float(returns.max()))
 
     def support(self) -> tuple[float, float]:
         margin = MARGIN * (self.high - self.low) or 1.0
         return self.low - margin, self.high + margin
+
+
+def discounted_returns(rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> NDArray:
+    """From each of the records [T, envs]."""
+    # Targets bootstrap past a timeout and past the newest step. What follows is put at the one value that, given
+    # to every state, would fit these steps: 100 for +1 a step at a discount of 0.99, however short the episodes.
+    leaked = (1 - discount * ~terminal)[acted].sum()
+    beyond = rewards[acted].sum(dtype=float) / leaked if leaked else 0.0
+    returns, carried = np.where(acted, rewards.astype(float), beyond), discount * (acted & ~terminal)
+    returns[-1] += carried[-1] * beyond
+    span = 1
+    while span < len(returns):  # each pass doubles the steps summed
+        returns[:-span] += carried[:-span] * returns[span:]
+        carried[:-span] *= carried[span:].copy()
+        span *= 2
+    return returns

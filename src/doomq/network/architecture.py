@@ -50,6 +50,7 @@ class Architecture:
     frame_stack: int
     convolutions: tuple[Convolution, ...]
     pixels: str
+    channels_of_sight: int  # which end the picture
     dropout: float
     dense: int
     layer_norm: bool

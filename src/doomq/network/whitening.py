@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from doomq.network.architecture import Architecture
 
 _FLOOR = 0.003  # of the mean variance: fainter directions are not raised all the way
+_SIGHT_SPREAD = 64  # its channels are only scaled: a first batch may hold no missile at all
+_BESIDE_SIGHT = 0.2  # the plain picture's gain, which is low so that the agent leans on what holds on every map
 
 
 class Whitening(nn.Module):
@@ -39,9 +41,14 @@ class Whitening(nn.Module):
         patches = torch.cat([patches, patches.flip(2)]).flatten(1).double()
         mean = patches.mean(0)
         patches -= mean
-        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        channels, sight = len(mean) // side**2, self._architecture.channels_of_sight
+        plain = (torch.arange(len(mean), device=mean.device) % channels < channels - sight).nonzero()
+        variances, directions = torch.linalg.eigh((patches.T @ patches / len(patches))[plain, plain.T])
+        whitener = directions * (variances + _FLOOR * variances.mean() + 1).rsqrt() @ directions.T
+        basis = torch.eye(len(mean), device=mean.device).double() / _SIGHT_SPREAD
+        basis[plain, plain.T] = whitener * (_BESIDE_SIGHT if sight else 1)
         self.pixel_mean.copy_(mean)
-        self.pixel_basis.copy_(directions * (variances + _FLOOR * variances.mean() + 1).rsqrt() @ directions.T)
+        self.pixel_basis.copy_(basis)
 
     def measure_features(self, maps: Tensor) -> None:
         """The mean of each row and filter of maps [N, h, w, filters], and one spread for all."""

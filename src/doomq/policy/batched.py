@@ -8,6 +8,7 @@ from torch import Tensor
 
 from doomq.experience import PolicyInput
 from doomq.network.architecture import StochasticMode
+from doomq.network.device import staged
 from doomq.network.graph import Graph
 from doomq.network.model import Network
 
@@ -24,16 +25,19 @@ class BatchedPolicy:
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
         self.is_random = bool(architecture.dropout or architecture.noisy)
         self._seen = seen._asdict()
+        self._staged = {name: staged(array.copy(), device) for name, array in self._seen.items()}
 
     def catch_up(self) -> None:
         torch._foreach_copy_(self._copies, self._originals)
         if self._stream:
             self._stream.wait_stream(torch.cuda.current_stream())
 
-    def __call__(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Action values and the next memory. The rows are always as many, so that no row can change another's."""
+    def __call__(self, seed: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their action values and next memory. The network always gets all rows, so that none can change another's."""
+        for name, array in self._seen.items():
+            self._staged[name].numpy()[rows] = array[rows]
         with torch.cuda.stream(self._stream):
-            answers = self._graph(self._seen, seed).cpu().numpy()
+            answers = self._graph(self._staged, seed).cpu().numpy()[rows]
         choices = sum(self._network.architecture.spec.sizes)
         return answers[:, :choices], answers[:, choices:]
 

@@ -187,6 +187,7 @@ class Recipe(BaseModel):
     discount: Share = 0.99
     multi_step: Whole = Field(1, ge=1, le=1024)
     trace: Share = 0.0
+    potential: Share = 0.0
     action_gap: Real = Field(0.0, ge=0, lt=1)
     double_q: bool = False
     target: Annotated[Literal["periodic", "epoch", "soft", "none"], AnyCase] = "periodic"
@@ -233,6 +234,7 @@ class Recipe(BaseModel):
 
     # Aids, beside those in the training reward
     unaided: bool = False
+    sight: bool = False
     teacher: Annotated[str, BeforeValidator(_teacher)] = "none"
     teacher_loss: Real = Field(0.5, ge=0)
     errands: bool = False
@@ -282,6 +284,12 @@ class Recipe(BaseModel):
         return self.steps < self.full_steps
 
     @property
+    def is_shaped(self) -> bool:
+        """Whether the training reward is other than the scenario's own, hints apart."""
+        weights = [*self.shaping.values(), *self.shaping_rise.values(), *self.shaping_fall.values(), self.death_reward]
+        return any(weights) or self.scenario_reward != 1 or self.reward_ceiling != "none" or bool(self.reward)
+
+    @property
     def least_replay_per_player(self) -> int:
         return self.frame_stack + self.burn_in + self.sequence + 2 * self.chunk
 
@@ -303,6 +311,10 @@ class Recipe(BaseModel):
             (
                 any(round(bottom - top, 9) < 0.05 for top, bottom in pairwise(self.crop)),
                 "crop needs 0 <= top < bottom <= 1, 0.05 apart",
+            ),
+            (
+                self.sight and (self.grey or self.resolution != "160x120"),
+                "sight was taught on screens of 160x120 in colour; set sight=false",
             ),
             (self.burn_in and not remembers, "burn_in needs memory; set burn_in=0 or give memory a width"),
             (self.stored_state and not remembers, "stored_state needs memory; set stored_state=false"),

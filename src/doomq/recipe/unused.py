@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from doomq.recipe.settings import Recipe
 
 
-def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) -> Iterator[str]:
-    """A sentence for each of the `chosen` ones. `has_numbers` is whether a variable or the tic is an input."""
+def unused_settings(recipe: Recipe, chosen: Collection[str], has_variables: bool) -> Iterator[str]:
+    """A sentence for each of the `chosen` ones."""
     r, no_epsilon = recipe, recipe.exploration != "epsilon"
     explores = f"exploration is {'your own' if ':' in r.exploration else r.exploration}"
     shaped = {*r.shaping, *r.shaping_rise, *r.shaping_fall, *r.hints}
@@ -19,7 +19,8 @@ def unused_settings(recipe: Recipe, chosen: Collection[str], has_numbers: bool) 
         ("pixels", r.encoder and r.pixels == "centred", "your encoder gets pixels from 0 to 1"),
         ("double_q multi_step trace action_gap", not r.temporal_difference, "temporal_difference is false"),
         ("activation", not r.dense, "dense is 0"),
-        ("octaves raw_inputs", not has_numbers, "no variable is an input"),
+        ("octaves raw_inputs", not (has_variables or r.episode_tic), "no variable is an input"),
+        ("potential", r.potential and not has_variables, "no variable is an input"),
         ("double_q", r.target == "none" and r.double_q, "target is none"),
         ("target_period", r.target != "periodic", f"target is {r.target}"),
         ("target_rate", r.target != "soft", f"target is {r.target}"),

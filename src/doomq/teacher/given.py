@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import vizdoom
 
+from doomq import seeds
 from doomq.arguments import plain
 from doomq.env.env import Env
 from doomq.env.observations import Observer, View
@@ -67,6 +68,7 @@ class AgentTeacher:
     view: View
     architecture: Architecture
     weights: Weights = field(compare=False, repr=False)
+    temperature: float = 0.0  # above 0, it draws its choices
     needs = ()
 
     def check(self, pupil: View) -> None:
@@ -83,6 +85,7 @@ class AgentTeacher:
         own, observer = self.view.spec, Observer(self.view)
         shared = [button for button in own.buttons if button in env.spec.buttons]
         memory = np.zeros((1, self._policy.memory_size), np.float32)
+        rng = np.random.default_rng([env.seed, seeds.Stream.IMITATION])
 
         def among(spec: Spec, pressed: list[float]) -> dict[str, float]:
             return {button: pressed[spec.buttons.index(button)] for button in shared}
@@ -94,6 +97,7 @@ class AgentTeacher:
                 last = tuple(greedy(-costs_of(own, among(env.spec, env.spec.press(env.actions[-1])))[None], own)[0])
             observer.observe(self._seen(env), last)
             values, memory = self._policy(policy_input(self.architecture, [observer], memory))
+            values = values + self.temperature * rng.gumbel(size=values.shape)
             return costs_of(env.spec, among(own, own.press(tuple(greedy(values, own)[0]))))
 
         return advise

@@ -20,7 +20,7 @@ from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
 _LOOKS = (4, 8, 16, 32, 64)  # episodes each, after which the trial may end
-_SHARE_OF_THE_RUN = 0.05  # in steps, after which it has to
+_SHARE_OF_THE_RUN, _WHILE_AHEAD = 0.05, 0.5  # in steps, after which it has to; more for a lead that is not yet clear
 _CLEAR, _CLEAR_AT_LAST = 4, 2  # standard errors. More at an early look, since there are several and on few episodes
 _BEGINNER_BELOW, _RETURNS_BELOW = 0.4, 0.8  # of the way from random play to the teacher
 
@@ -83,8 +83,8 @@ def hold_trial(pool: Pool, game: int, seed_of: Callable[[int], int], steps: int,
         lead = fmean(own) - fmean(random)
         error = math.hypot(*(stdev(scores) / math.sqrt(len(scores)) for scores in (own, random)))
         tics = sum(episode["tics"] for episodes in played.values() for episode in episodes)
-        last = count == _LOOKS[-1] or tics > _SHARE_OF_THE_RUN * steps * config.frame_skip
-        if last or abs(lead) > _CLEAR * error:
+        share = _WHILE_AHEAD if 0 < lead <= _CLEAR_AT_LAST * error else _SHARE_OF_THE_RUN
+        if tics > share * steps * config.frame_skip or abs(lead) > _CLEAR * error:
             break
     return Trial(config.teacher.name, fmean(own), fmean(random), stdev(own), len(own), lead > _CLEAR_AT_LAST * error)
 

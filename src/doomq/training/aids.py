@@ -22,6 +22,8 @@ from doomq.workers.pool import Pool
 
 log = logging.getLogger("doomq")
 _LEADING = 0.5  # the most chunks that a teacher leads: in the others it corrects the pupil's own mistakes
+_ALWAYS_USED = {"shaping", "labels", "curriculum", "sight"}
+_COPY_TEMPERATURE = 0.07  # a greedy copy of recordings can run into one wall for a whole episode
 
 
 class Aids:
@@ -61,7 +63,7 @@ class Aids:
             "hints": config.hints and self._scale,
             "shaping": self.search.has_routes and self._recipe.route_reward,
         }
-        return {aid for aid in used if used[aid]} | set(self._blueprint.aids) & {"shaping", "labels", "curriculum"}
+        return {aid for aid in used if used[aid]} | {*self._blueprint.aids} & _ALWAYS_USED
 
     def prepare(self, is_new: bool, say: Callable[[str], None], check: Callable[[], None]) -> Iterator[str]:
         """Search, and learn from any recordings. It gives its status wherever the run may be saved or stopped."""
@@ -88,7 +90,8 @@ class Aids:
         if recordings := self._blueprint.recordings:
             self.clone = self.clone or self._imitate(recordings, say, check)
             name = f"a copy of {len(recordings)} recorded episodes"
-            config = replace(config, teacher=AgentTeacher(name, config.view, self._blueprint.architecture, self.clone))
+            clone = AgentTeacher(name, config.view, self._blueprint.architecture, self.clone, _COPY_TEMPERATURE)
+            config = replace(config, teacher=clone)
         if config is not self._config:
             self._config = config
             self._pool.reconfigure(self._game, config)

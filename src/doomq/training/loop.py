@@ -19,6 +19,7 @@ from doomq.errors import RunError
 from doomq.experience import Episode, Weights, as_ensemble, members
 from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
+from doomq.learning.potential import WINDOW, Potential
 from doomq.learning.replay import Replay
 from doomq.learning.support import LOOKBACK, ReturnRange
 from doomq.network.model import build_network, export, restore
@@ -61,6 +62,11 @@ class Trainer:
         self._teacher_loss: TeacherLoss | None = None
         self._unread: list[torch.Tensor] = []  # losses
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
+        recipe, spec = blueprint.recipe, blueprint.architecture.spec
+        has_potential = recipe.potential and spec.variables
+        self.potential = (
+            Potential(recipe.potential, recipe.discount, recipe.frame_skip, spec) if has_potential else None
+        )
         self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
 
     def start_from_clone(self) -> None:
@@ -91,6 +97,8 @@ class Trainer:
             aids.follow([own for own in ended if own.game == game], float(scales.mean()))
         if schedule.cycle(recipe, stats.steps) > schedule.cycle(recipe, stats.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
+        if self.potential and self.potential.is_due(stats.steps - count, stats.steps):
+            self.potential.fit(self.replay.recent(WINDOW // recipe.players))
         self._follow_returns()
         self._follow_pay(steps.records["reward"])
 
@@ -125,6 +133,7 @@ class Trainer:
         while learner.updates < due:
             with self._timing("learning"):
                 batch = self.replay.sample(rng, exponent)
+                batch = self.potential.added_to(batch) if self.potential else batch
                 result = learner.update(batch, rate, int(rng.integers(2**63)))
                 self._unread.append(result.losses)
                 if recipe.prioritized:
@@ -156,6 +165,7 @@ class Trainer:
         parts = self.learner.export() | {
             "replay": self.replay.export(),
             "envs": {name: states[name].copy() for name in states.dtype.names or ()},
+            "potential": self.potential.export() if self.potential else {},
             "snapshots": as_ensemble({}, self._snapshots),
         }
         for game, aids in enumerate(self.aids):
@@ -169,6 +179,8 @@ class Trainer:
         self.stats, self._returns = Stats(**state["stats"]), ReturnRange(**state["returns"])
         self.learner.restore(parts, state["updates"])
         self.replay.restore(parts["replay"])
+        if self.potential:
+            self.potential.restore(parts["potential"])
         self._snapshots = members(parts.get("snapshots", {}))[1:]
         for name, array in parts["envs"].items():
             self.sampler.states[name] = array
@@ -211,7 +223,11 @@ class Trainer:
         if recipe.head == "scalar":
             return
         before = seen.support()
-        seen.observe(*self.replay.recent(LOOKBACK + 2 * recipe.chunk), recipe.discount)
+        records = self.replay.recent(LOOKBACK + 2 * recipe.chunk)
+        rewards, terminal, acted = records["reward"], records["terminal"], records["acted"]
+        if self.potential:
+            rewards[:-1] += self.potential.pay(records["inputs"], terminal[:-1])
+        seen.observe(rewards, terminal, acted, recipe.discount)
         if recipe.support == "auto":
             if seen.support() != before:
                 self.learner.set_support(*seen.support())

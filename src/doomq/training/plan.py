@@ -33,7 +33,7 @@ MAX_REPLAY_BYTES = 1 << 40
 _UNAIDED = {
     "teacher": "none", "demonstrations": "", "search": 0, "hints": {}, "shaping": {}, "shaping_rise": {},
     "shaping_fall": {}, "death_reward": 0, "scenario_reward": 1, "reward_ceiling": "none", "reward": [],
-    "curriculum": [], "navigator": False,
+    "curriculum": [], "navigator": False, "sight": False,
 }  # fmt: skip
 # Recordings have a view on every button. The wide gap keeps what was copied once the teacher has faded.
 _FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 10, "action_gap": 0.5}
@@ -87,6 +87,8 @@ def plan_run(
         alone = validate(merged | {"players": 1}, origins)
         if alone.replay < merged["players"] * alone.least_replay_per_player:
             del merged["players"]
+    if "potential" not in chosen and validate(merged, origins).is_shaped:  # which says what the variables are worth
+        merged["potential"] = 0
     resolved = validate(merged, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
@@ -104,8 +106,7 @@ def plan_run(
         _refuse_aids(blueprint)
     blueprint = with_teacher(blueprint, resolved.teaching_agent, resolved.demonstrations)
     _refuse_hopeless(blueprint)
-    numbers = bool(blueprint.env.view.variables or resolved.episode_tic)
-    notes = list(unused_settings(resolved, chosen, numbers))
+    notes = list(unused_settings(resolved, chosen, bool(blueprint.env.view.variables)))
     notes += dict.fromkeys(note for env in blueprint.envs for note in (*game.surprises(env), *unused_lines(env)))
     if resolved.search and "search" not in blueprint.aids:
         why = "needs a player who walks, without bots or pay for staying alive"
@@ -132,6 +133,8 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
     own_head, indexed = ":" in str(settings.get("head")), str(settings.get("last_action")).lower() == "index"
     if own_head or indexed or any(settings.get(name) for name in ("encoder", "core", "navigator")):
         changes["mirror"] = False
+    if settings.get("grey") or str(settings.get("resolution", "160x120")).lower() != "160x120":
+        changes["sight"] = False
     if own_head:
         changes["dueling"] = False
     if settings.get("temporal_difference") is False:

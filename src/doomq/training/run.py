@@ -33,6 +33,7 @@ _AIDS_IN_WORDS = {
     "labels": "labels for a loss or a reward",
     "curriculum": "a curriculum",
     "demonstrations": "demonstrations",
+    "sight": "sight",
 }
 
 

@@ -50,7 +50,7 @@ class Sampler:
     def serve(self, wait: bool = False) -> None:
         """Answer whatever the workers have asked."""
         busy = [worker for worker in self._envs if worker not in self._rollouts]
-        asking: dict[int, dict[Worker, np.ndarray]] = defaultdict(dict)
+        asking: dict[int, dict[Worker, list[int]]] = defaultdict(dict)
         for worker in select.select(busy, [], [], None if wait else 0)[0]:
             heard = worker.answer()
             if isinstance(heard, ValuesRequest):
@@ -76,7 +76,5 @@ class Sampler:
 
     def _act(self, turn: int, rows: np.ndarray) -> None:
         assert self._policy
-        values, memory = self._policy(
-            seeds.derive(self._chunk.seed, seeds.Stream.SHARED_ACTING, self._chunk.steps_done, turn)
-        )
-        self._buffers.values[rows], self._buffers.seen.memory[rows] = values[rows], memory[rows]
+        seed = seeds.derive(self._chunk.seed, seeds.Stream.SHARED_ACTING, self._chunk.steps_done, turn)
+        self._buffers.values[rows], self._buffers.seen.memory[rows] = self._policy(seed, rows)

@@ -124,8 +124,8 @@ class Session:
         self._folder.update_info(status="finished", eval=result, scaled=scaled)
 
     def diagnose(self) -> None:
-        traced = bool(self._trainer.aids[0].search.maps)
-        seen = diagnose(self._pool, self._trainer.weights(), self._recipe, self._interrupts.check, traced)
+        trainer, traced = self._trainer, bool(self._trainer.aids[0].search.maps)
+        seen = diagnose(self._pool, trainer.weights(), self._recipe, trainer.potential, self._interrupts.check, traced)
         self._folder.update_info(diagnosis=seen)
 
     def _prepare_aids(self) -> None:

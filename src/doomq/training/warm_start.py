@@ -22,7 +22,7 @@ _BODY = (
     "resolution", "crop", "picture", "grey", "hud", "weapon", "flashes", "buffers", "frame_stack", "episode_tic",
     "last_action", "raw_inputs", "octaves", "frame_skip", "left_alone", "opposing_buttons", "joint_actions", "encoder",
     "convolutions", "pixels", "dropout", "dense", "layer_norm", "activation", "memory", "dueling", "noisy", "mirror",
-    "navigator", "core", "head", "atoms",
+    "navigator", "core", "head", "atoms", "sight",
 )  # fmt: skip
 _HEADS = ("advantage", "value", "head")
 
@@ -61,7 +61,7 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
             warm["learning_rate"] = RELEARNING_RATE
         warm |= {"trace": 0} if own["head"] == "categorical" else {}
     else:
-        warm |= {key: own[key] for key in ("pixels", "encoder")} | ({} if own["mirror"] else {"mirror": False})
+        warm |= {key: own[key] for key in ("pixels", "encoder", "sight")} | ({} if own["mirror"] else {"mirror": False})
     named = [layer for layer in layers if not layer.chosen]
     return [*named, Layer(warm, chosen=False), *(layer for layer in layers if layer.chosen)]
 

@@ -43,14 +43,14 @@ def collect(workspace: Workspace, weights: Weights | None, assignment: Assignmen
             collector.act(rows, *policy(collector.observe(rows), mode))
         return collector.rollout()
 
-    buffers, asked = workspace.buffers(chunk.config), deque[ValuesRequest]()
+    buffers, asked = workspace.buffers(chunk.config), deque[tuple[int, np.ndarray]]()
 
     def ask(turn: int, rows: np.ndarray) -> None:
         if len(rows := collector.playing(rows)):
-            asked.append(ValuesRequest(turn, assignment.first + rows))
+            asked.append((turn, shared := assignment.first + rows))
             for whole, part in zip(buffers.seen, collector.observe(rows), strict=True):
-                whole[asked[-1].rows] = part
-            workspace.tell(asked[-1])
+                whole[shared] = part
+            workspace.tell(ValuesRequest(turn, shared.tolist()))
 
     for half in np.array_split(everyone, 2):  # one steps while the other is acted for
         ask(0, half)

@@ -78,7 +78,7 @@ class ValuesRequest(NamedTuple):
     """From a worker that has no weights: for the action values and next memory of what these rows have seen."""
 
     turn: int  # within the chunk
-    rows: np.ndarray
+    rows: list[int]  # an array takes several times as long to pickle
 
 
 class ActionsRequest(NamedTuple):

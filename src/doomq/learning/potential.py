@@ -1,0 +1,62 @@
+"""What the game variables that the agent sees are worth in the long run, such as a bullet or a point of health.
+
+A short horizon learns quickly and is blind to them. So their worth over a far longer one is found by regression, and
+its change is added to each reward (heuristic-guided learning; Cheng, Kolobov and Swaminathan, 2021).
+"""
+
+import numpy as np
+
+from doomq.experience import Batch, Weights
+from doomq.learning.support import discounted_returns
+from doomq.spec import Spec
+
+HORIZON = 1000  # tics
+WINDOW = 30_000  # the latest steps, to which it is fitted
+_PERIOD = 2000  # steps between fits
+_RIDGE = 1e-3
+
+
+class Potential:
+    def __init__(self, weight: float, discount: float, frame_skip: int, spec: Spec) -> None:
+        variables, inputs = len(spec.variables), len(spec.inputs)
+        self._weight, self._discount = weight, max(discount, 1 - frame_skip / HORIZON)
+        self._columns = slice(-inputs, variables - inputs or None)  # the first inputs of the newest step
+        self._fit = {"range": np.zeros((2, variables)), "worth": np.zeros(2 * variables + 1)}
+
+    @staticmethod
+    def is_due(before: int, steps: int) -> bool:
+        return steps // _PERIOD > before // _PERIOD
+
+    def fit(self, records: dict[str, np.ndarray]) -> None:
+        """To records [T, envs]."""
+        acted = records["acted"]
+        returns = discounted_returns(records["reward"], records["terminal"], acted, self._discount)[acted]
+        variables = records["inputs"][acted][:, self._columns]
+        self._fit["range"] = np.array([variables.min(0), variables.max(0)], float)
+        # The clock is a regressor too, or whatever runs down in an episode would get the credit for the time left.
+        clock = records["index"][acted, None].astype(float)
+        x = np.hstack([self._features(variables), clock, np.sqrt(clock)])
+        mean, spread = x.mean(0), x.std(0) + 1e-6
+        x = (x - mean) / spread
+        worth = np.linalg.solve(x.T @ x / len(x) + _RIDGE * np.eye(x.shape[1]), x.T @ returns / len(x)) / spread
+        own = slice(len(self._fit["worth"]) - 1)
+        self._fit["worth"] = np.append(worth[own], returns.mean() - worth[own] @ mean[own])
+
+    def pay(self, inputs: np.ndarray, terminal: np.ndarray) -> np.ndarray:
+        """For each of T steps, from T + 1 inputs."""
+        worth = self._features(inputs[..., self._columns]) @ self._fit["worth"][:-1] + self._fit["worth"][-1]
+        return (self._weight * (self._discount * worth[1:] * ~terminal - worth[:-1])).astype(np.float32)
+
+    def added_to(self, batch: Batch) -> Batch:
+        return batch._replace(rewards=batch.rewards + self.pay(batch.inputs[-1 - len(batch.rewards) :], batch.terminal))
+
+    def export(self) -> Weights:
+        return dict(self._fit)
+
+    def restore(self, arrays: Weights) -> None:
+        self._fit = dict(arrays)
+
+    def _features(self, variables: np.ndarray) -> np.ndarray:
+        """Inputs are logarithms. With the amounts themselves, a first point can be worth more than a hundredth."""
+        variables = variables.clip(*self._fit["range"])
+        return np.concatenate([variables, np.sinh(2 * variables)], -1)
