@@ -11,21 +11,22 @@ from doomq.learning.support import discounted_returns
 from doomq.spec import Spec
 
 HORIZON = 1000  # tics
-WINDOW = 30_000  # the latest steps, to which it is fitted
-_PERIOD = 2000  # steps between fits
+_WINDOW, _WINDOW_OF_EACH = 30_000, 1000  # the latest steps, to which it is fitted; the least of each environment's
+_FITS = 15  # in a window
 _RIDGE = 1e-3
 
 
 class Potential:
-    def __init__(self, weight: float, discount: float, frame_skip: int, spec: Spec) -> None:
+    def __init__(self, weight: float, discount: float, frame_skip: int, spec: Spec, players: int = 1) -> None:
         variables, inputs = len(spec.variables), len(spec.inputs)
         self._weight, self._discount = weight, max(discount, 1 - frame_skip / HORIZON)
         self._columns = slice(-inputs, variables - inputs or None)  # the first inputs of the newest step
         self._fit = {"range": np.zeros((2, variables)), "worth": np.zeros(2 * variables + 1)}
+        self.window = max(_WINDOW // players, _WINDOW_OF_EACH)
+        self._period = self.window * players // _FITS
 
-    @staticmethod
-    def is_due(before: int, steps: int) -> bool:
-        return steps // _PERIOD > before // _PERIOD
+    def is_due(self, before: int, steps: int) -> bool:
+        return steps // self._period > before // self._period
 
     def fit(self, records: dict[str, np.ndarray]) -> None:
         """To records [T, envs]."""

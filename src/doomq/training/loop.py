@@ -19,7 +19,7 @@ from doomq.errors import RunError
 from doomq.experience import Episode, Weights, as_ensemble, members
 from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
-from doomq.learning.potential import WINDOW, Potential
+from doomq.learning.potential import Potential
 from doomq.learning.replay import Replay
 from doomq.learning.support import LOOKBACK, ReturnRange
 from doomq.network.model import build_network, export, restore
@@ -62,11 +62,9 @@ class Trainer:
         self._teacher_loss: TeacherLoss | None = None
         self._unread: list[torch.Tensor] = []  # losses
         self._snapshots: list[Weights] = []  # from the ends of the learning rate's latest cycles
-        recipe, spec = blueprint.recipe, blueprint.architecture.spec
-        has_potential = recipe.potential and spec.variables
-        self.potential = (
-            Potential(recipe.potential, recipe.discount, recipe.frame_skip, spec) if has_potential else None
-        )
+        self.potential: Potential | None = None
+        if (recipe := blueprint.recipe).potential and (spec := blueprint.architecture.spec).variables:
+            self.potential = Potential(recipe.potential, recipe.discount, recipe.frame_skip, spec, recipe.players)
         self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
 
     def start_from_clone(self) -> None:
@@ -98,7 +96,7 @@ class Trainer:
         if schedule.cycle(recipe, stats.steps) > schedule.cycle(recipe, stats.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
         if self.potential and self.potential.is_due(stats.steps - count, stats.steps):
-            self.potential.fit(self.replay.recent(WINDOW // recipe.players))
+            self.potential.fit(self.replay.recent(self.potential.window))
         self._follow_returns()
         self._follow_pay(steps.records["reward"])
 
