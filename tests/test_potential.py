@@ -46,6 +46,12 @@ def test_what_merely_runs_down_with_the_time_costs_nothing():
     assert abs(price_of_a_bullet(shooting(lambda _: 1.0, lambda _, index: index == 80))) < 0.3
 
 
+def test_a_count_of_what_was_collected_is_no_fine_on_collecting():
+    records = shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0)
+    collected = 20 - np.expm1(2 * records["inputs"][..., 0]).round()
+    assert price_of_a_bullet(records | {"inputs": as_inputs(collected)}) == 0
+
+
 def test_every_way_to_the_end_is_paid_the_same():
     potential, rng = Potential(0.7, 0.9, 1, SPEC), np.random.default_rng(1)
     potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0))
@@ -65,7 +71,7 @@ def test_a_stack_is_priced_by_its_newest_step_and_nothing_beyond_what_was_seen()
 
 
 def test_it_changes_what_is_learnt_but_not_what_is_stored_and_resumes_exactly(monkeypatch):
-    monkeypatch.setattr("doomq.learning.potential._PERIOD", 160)
+    monkeypatch.setattr("doomq.learning.potential._FITS", 300)
     settings = SMALL | {"unaided": True, "steps": 640, "replay": 700, "checkpoint_seconds": 0, "epsilon_end": 1}
     runs = [quietly("health_gathering", settings=settings | {"potential": own}, out=f"{own}").run for own in (0, 0.7)]
     plain, priced = (read_arrays(RunFolder(run).checkpoint(640))[1] for run in runs)

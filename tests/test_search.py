@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import SMALL, outcome, planned, quietly
-from wads import write_corridor, write_room
+from wads import ARMOUR, PLAYER_START, write_corridor, write_room
 
 import doomq
 from doomq.env.scenario import load_scenario
@@ -121,3 +121,15 @@ def test_a_search_without_a_goal_says_so_and_a_scenario_that_pays_on_the_way_has
     assert "The search found no goal" in (run / "report.html").read_text()
     assert json.loads((run / "maps.json").read_text())["MAP01"]["route"] == []
     assert "search" not in RunFolder(quietly("deadly_corridor", settings=SEARCHING, steps=100).run).info()
+
+
+def test_a_route_to_pay_that_does_not_end_the_episode_is_only_advice(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("doomq.teacher.search.PROBE_STEPS", 1)
+    rules = "available_buttons = { MOVE_FORWARD TURN_LEFT TURN_RIGHT }\narmor_reward = 0.01\nepisode_timeout = 900"
+    cfg = write_room(tmp_path, rules, things=[(PLAYER_START, -150), (ARMOUR, 150)])
+    settings = SEARCHING | {"route_reward": 2, "steps": 1200, "replay": 1300, "hints": {}, "learning_starts": 1200}
+    folder = RunFolder(quietly(cfg, settings=settings).run)
+    info, episodes = folder.info(), [row for row in folder.read_metrics() if row["kind"] == "episode"]
+    assert info["teacher"]["name"] == "the route" and "shaping" not in info["aids"]
+    assert {episode["tics"] for episode in episodes} == {900} and not info["diagnosis"]["terms"]["route"]
+    assert "route_reward has no effect" in caplog.text

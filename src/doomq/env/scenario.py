@@ -64,11 +64,12 @@ class Scenario:
         """Those of a recipe that apply to it, from the general to the particular. A match has bots."""
         armed, walks = "ATTACK" in self.buttons, can_walk(self.buttons)
         paid_to_live = self.rules["living_reward"] > 0
+        paid_to_leave = self.rules["living_reward"] < 0 or self.rules["map_exit_reward"] > 0
         kinds = {
             "gallery": armed and not walks,
             "unarmed": not armed,
             "dodging": not armed and not walks and paid_to_live,
-            "maze": not armed and walks and not paid_to_live,
+            "maze": not armed and walks and paid_to_leave and not paid_to_live,
             "combat": is_combat(self.buttons),
             "match": is_combat(self.buttons) and match,
             "level": self.is_level and not match,

@@ -38,9 +38,8 @@ class Potential:
         clock = records["index"][acted, None].astype(float)
         x = np.hstack([self._features(variables), clock, np.sqrt(clock)])
         mean, spread = x.mean(0), x.std(0) + 1e-6
-        x = (x - mean) / spread
-        worth = np.linalg.solve(x.T @ x / len(x) + _RIDGE * np.eye(x.shape[1]), x.T @ returns / len(x)) / spread
         own = slice(len(self._fit["worth"]) - 1)
+        worth = _regressed((x - mean) / spread, returns, own) / spread
         self._fit["worth"] = np.append(worth[own], returns.mean() - worth[own] @ mean[own])
 
     def pay(self, inputs: np.ndarray, terminal: np.ndarray) -> np.ndarray:
@@ -61,3 +60,15 @@ class Potential:
         """Inputs are logarithms. With the amounts themselves, a first point can be worth more than a hundredth."""
         variables = variables.clip(*self._fit["range"])
         return np.concatenate([variables, np.sinh(2 * variables)], -1)
+
+
+def _regressed(x: np.ndarray, y: np.ndarray, never_negative: slice) -> np.ndarray:
+    """A count of what has been collected goes with less to come, and would otherwise become a fine on collecting."""
+    gram, moments = x.T @ x / len(x) + _RIDGE * np.eye(x.shape[1]), x.T @ y / len(x)
+    kept = np.ones(len(gram), bool)
+    while True:
+        found = np.zeros(len(gram))
+        found[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], moments[kept])
+        if found[never_negative].min() >= 0:
+            return found
+        kept[found[never_negative].argmin()] = False

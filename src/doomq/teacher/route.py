@@ -86,7 +86,7 @@ class Signpost(NamedTuple):
 class Route:
     landmarks: Sequence[Landmark]  # those that the goal needs, in order
     stages: Sequence[dict[Cell, Signpost]]  # to each of them, and then to the goal
-    worth: float  # of the goal
+    worth: float  # of the goal; 0 if the route is only advice
 
     def stage(self, walker: Walker) -> int:
         return next(index for index in range(len(self.stages)) if index not in walker.passed)
@@ -167,6 +167,7 @@ class Progress(Guide, Term):
             return step.reward + self._pay * ARRIVAL * (has_left(game) and self.distance < 2 * STRIDE)
         before = self.distance
         self.follow(self._env.spec, self._env.actions[-1])
-        step.hopeless, gain = self.stalled, before - self.distance if math.isfinite(before) else 0
+        step.hopeless = self.stalled and bool(self._route.worth)
+        gain = before - self.distance if math.isfinite(before) else 0
         # With a lower limit as tight as the upper, climbing out of a pit and falling back would pay.
         return step.reward + self._pay * min(max(gain / STRIDE, -ARRIVAL), 1)

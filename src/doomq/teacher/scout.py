@@ -91,6 +91,7 @@ class Trail(NamedTuple):
     passed: list[int]  # landmarks, in order
     counts: np.ndarray  # [steps + 1] how many of them had been passed
     goal: float | None  # what it paid, if a step after the last position reached one
+    ended: bool = True  # the episode, by that step
 
 
 class Scout:
@@ -157,7 +158,8 @@ class Scout:
             walker.follow()
             rows.append(row())
         table = np.array(rows)
-        return Trail(table[:, :3], table[:, 3], table[:, 4], table[:, 5], walker.passed, table[:, 6].astype(int), goal)
+        states = table[:, :3], table[:, 3], table[:, 4], table[:, 5]
+        return Trail(*states, walker.passed, table[:, 6].astype(int), goal, game.is_episode_finished())
 
     def _goal(self, paid: float) -> float | None:
         scenario, left = self._config.scenario, has_left(self.engine.game)

@@ -40,6 +40,7 @@ class Findings:
     goal_at: int | None = None
     worth: float = 0.0  # what the goal paid
     passed: list[int] = field(default_factory=list)  # the landmarks on the first way to it
+    is_final: bool = True  # whether it ends the episode. If not, more may pay, and a route to it is no more than advice
 
 
 class MapSearch:
@@ -70,6 +71,7 @@ class MapSearch:
             found.news_at = found.steps
         if trail.goal is not None and found.goal_at is None:
             found.goal_at, found.worth, found.passed = found.steps, trail.goal, trail.passed
+            found.is_final = trail.ended
 
     def export(self) -> tuple[dict[str, Any], Weights]:
         return {"findings": asdict(self.findings), **self.archive.export()}, self.moves.export()
@@ -93,8 +95,8 @@ class Search:
         return sum(own.findings.steps for own in self.maps.values())
 
     @property
-    def has_routes(self) -> bool:
-        return any(own.findings.goal_at is not None for own in self.maps.values())
+    def has_paid_routes(self) -> bool:
+        return any(own.findings.goal_at is not None and own.findings.is_final for own in self.maps.values())
 
     def begin_if_needed(self, check: Callable[[], None]) -> None:
         env, recipe = self._config, self._recipe
@@ -147,7 +149,7 @@ class Search:
 
         own = self.maps[map_name]
         planner = Planner(own.moves, landmarks_of(self._config, map_name))
-        worth = abs(own.findings.worth * self._recipe.scenario_reward) or 1.0
+        worth = (abs(own.findings.worth * self._recipe.scenario_reward) or 1.0) * own.findings.is_final
         tried = []
         for attempt in range(PLANS):
             plan = planner.plan(own.findings.passed, worth)

@@ -61,7 +61,7 @@ class Aids:
             "demonstrations" if self.clone else "teacher": self.teaches,
             "search": self.search.maps,
             "hints": config.hints and self._scale,
-            "shaping": self.search.has_routes and self._recipe.route_reward,
+            "shaping": self.search.has_paid_routes and self._recipe.route_reward,
         }
         return {aid for aid in used if used[aid]} | {*self._blueprint.aids} & _ALWAYS_USED
 
@@ -85,8 +85,9 @@ class Aids:
             if recipe.teacher in ("auto", "route"):
                 rules = config.teacher if isinstance(config.teacher, Rules) else Rules(False, False)
                 config = replace(config, teacher=replace(rules, has_route=True))
-        elif is_new and "route_reward" in self._blueprint.chosen and recipe.search and config.searchable_maps:
-            log.warning("route_reward has no effect, because the run has no route")
+        is_idle = recipe.search and config.searchable_maps and not search.has_paid_routes
+        if is_new and is_idle and "route_reward" in self._blueprint.chosen:
+            log.warning("route_reward has no effect, because the run has no route to the end of an episode")
         if recordings := self._blueprint.recordings:
             self.clone = self.clone or self._imitate(recordings, say, check)
             name = f"a copy of {len(recordings)} recorded episodes"
