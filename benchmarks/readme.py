@@ -39,15 +39,20 @@ EPISODES = 30
 
 
 def train(arm, seeds):
+    """A scenario whose default has no aid is not trained a second time."""
+    unaided, path = arm == "unaided", RESULTS / "readme-default.json"
+    default = json.loads(path.read_text()) if unaided else {}
+    kept = {name: default[name] for name in SCENARIOS if unaided and not any(run["aids"] for run in default[name])}
     with tempfile.TemporaryDirectory() as scratch:
         cfgs = {"battle": fetch(Path(scratch)) / "battle.cfg"}
         jobs = [
-            (cfgs.get(name, name), seed, EPISODES, *flags(settings), *["--unaided"] * (arm == "unaided"))
+            (cfgs.get(name, name), seed, EPISODES, *flags(settings), *["--unaided"] * unaided)
             for name, (settings, _) in SCENARIOS.items()
             for seed in seeds
+            if name not in kept
         ]
         runs = iter(at_once(jobs))
-    record(f"readme-{arm}", {name: [next(runs) for _ in seeds] for name in SCENARIOS})
+    record(f"readme-{arm}", {name: kept.get(name) or [next(runs) for _ in seeds] for name in SCENARIOS})
 
 
 def results():

@@ -12,7 +12,7 @@ from others import fetch
 
 from doomq.statistics import interquartile_mean
 
-STEPS, EPISODES = 60_000, 12
+STEPS, EPISODES = 40_000, 10
 # The measure and the best known: Sample Factory's on Battle, PPO's in HASARD's plots, and otherwise our own.
 RENAMED = {
     "defend_the_center": ("kills", 25.3),

@@ -82,3 +82,12 @@ def test_it_changes_what_is_learnt_but_not_what_is_stored_and_resumes_exactly(mo
     assert outcome(doomq.resume("broken", progress=False, report=False).run) == outcome(runs[1])
     followed = [RunFolder(run).info()["diagnosis"]["followed"][-1] for run in runs]
     assert followed[0] != followed[1]
+
+
+def test_it_gives_way_to_shaping_unless_it_was_chosen():
+    def weight(scenario, **settings):
+        return planned(scenario, **settings).recipe.potential
+
+    assert weight("defend_the_line") == weight("defend_the_center", unaided=True) == 0.5
+    assert weight("defend_the_line", death_reward=-1) == weight("defend_the_center") == 0
+    assert weight("defend_the_center", potential=0.3) == 0.3

@@ -131,3 +131,12 @@ def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not(
     assert [players(), players(replay=570), players(replay=569), players(replay=152)] == [30, 30, 8, 8]
     with pytest.raises(InputError, match="replay needs 570 steps"):
         players(replay=569, players=30)
+
+
+def test_the_defaults_rate_falls_with_more_updates_and_no_other_does():
+    def rate(recipe, **settings):
+        return plan_run(load_scenario("deathmatch"), recipe, settings).recipe.learning_rate
+
+    assert rate("fast", ratio="1:8") == pytest.approx(rate("fast") / 2)
+    assert rate("fast", ratio="1:64") == rate("fast") == rate("fast", ratio="1:8", learning_rate=rate("fast"))
+    assert rate("arnold", ratio="1:1") == rate("arnold")

@@ -87,4 +87,4 @@ def test_it_is_refused_on_other_screens_and_with_unaided():
     for other in ({"grey": True}, {"resolution": "320x240"}, {"unaided": True}):
         with pytest.raises(doomq.InputError, match="sight"):
             planned("basic", sight=True, **other)
-        assert "sight" not in planned("cig", **other).aids
+        assert "sight" not in planned("deadly_corridor", **other).aids

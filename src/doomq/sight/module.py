@@ -29,7 +29,7 @@ class SightNetwork(nn.Module):
         """From the colours' logarithms [N, 3, height, width] to [N, channels, height / 2, width / 2]."""
         rows = self.rows[window].expand_as(colours[:, :1]) - 128  # type: ignore[index]
         x = torch.cat([colours - colours.mean((2, 3), keepdim=True), rows], 1) / SCALE
-        for layer in self.layers[:-1]:  # type: ignore[union-attr]
+        for layer in self.layers[:-1]:
             x = layer(x).relu()
         x = SCALE * self.layers[-1](x)
         count, _, height, width = x.shape

@@ -35,7 +35,7 @@ LAYERS = Layer(32, 4, 4), Layer(48, 2, 2), Layer(48, 3), Layer(48, 3, 1, 2), Lay
 SCALE = 32  # between bytes and the network's own numbers
 # Less its mean, a colour's logarithm is the same in any light. The fourth input is the row, which tells of distance.
 LOGARITHM = np.round(np.log1p(np.arange(256) / 6) * 255 / np.log1p(255 / 6)).astype(np.uint8)
-ROWS = np.arange(8, 8 + 2 * HEIGHT, 2, np.uint8)
+ROWS = np.arange(8, 8 + 2 * HEIGHT, 2, dtype=np.uint8)
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 

@@ -87,8 +87,8 @@ def plan_run(
         alone = validate(merged | {"players": 1}, origins)
         if alone.replay < merged["players"] * alone.least_replay_per_player:
             del merged["players"]
-    if "potential" not in chosen and validate(merged, origins).is_shaped:  # which says what the variables are worth
-        merged["potential"] = 0
+    resolved = validate(merged, origins)
+    merged |= {name: value for name, value in _following(resolved, layers).items() if name not in chosen}
     resolved = validate(merged, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
@@ -133,7 +133,11 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
     own_head, indexed = ":" in str(settings.get("head")), str(settings.get("last_action")).lower() == "index"
     if own_head or indexed or any(settings.get(name) for name in ("encoder", "core", "navigator")):
         changes["mirror"] = False
-    if settings.get("grey") or str(settings.get("resolution", "160x120")).lower() != "160x120":
+    if (
+        settings.get("encoder")
+        or settings.get("grey")
+        or str(settings.get("resolution", "160x120")).lower() != "160x120"
+    ):
         changes["sight"] = False
     if own_head:
         changes["dueling"] = False
@@ -145,6 +149,16 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
         changes["left_alone"] = []
     if settings.get("demonstrations"):
         changes |= _FROM_RECORDINGS
+    return changes
+
+
+def _following(recipe: Recipe, layers: Sequence[Layer]) -> dict[str, Any]:
+    """The changes to a named recipe's values that the other settings call for."""
+    changes: dict[str, Any] = {"potential": 0} if recipe.is_shaped else {}  # shaping says what the variables are worth
+    ratio = merge(layer for layer in layers if not layer.chosen)[0].get("ratio", recipe.ratio)
+    more = recipe.updates_per_step / validate({"ratio": ratio}).updates_per_step
+    if more > 1 and recipe.target == "none":  # with no target network, it would learn the replay by heart
+        changes["learning_rate"] = recipe.learning_rate / math.sqrt(more)
     return changes
 
 
