@@ -21,7 +21,7 @@ from doomq.store.folder import RunFolder
 def test_no_aid_of_any_recipe_survives_unaided(scenario):
     for recipe in named_recipes():
         blueprint = planned(scenario, recipe, unaided=True)
-        env, aided = blueprint.env, planned(scenario, recipe).env
+        env, aided = blueprint.env, planned(scenario, recipe, sight=False).env
         assert list(env.terms) == [Scenario(1)] and not env.teacher and not env.needs(shaped=True, taught=True)
         assert blueprint.aids == [] and len(env.stages) == 1 and not blueprint.recipe.search
         assert (env.view.spec.picture, env.view.spec.inputs) == (aided.view.spec.picture, aided.view.spec.inputs)
@@ -49,8 +49,8 @@ def test_a_run_says_its_aids_first_and_lists_only_those_that_it_used():
     small = as_flags({key: value for key, value in SMALL.items() if key != "search"})
     train = functools.partial(run_doomq, "train", "deadly_corridor", "--steps=100", "--no-report", "--json", *small)
     aided, unaided = train("--out=a", "--set=teacher=none"), train("--out=b", "--unaided")
-    assert "with aids (a search if reward is rare, hints)" in aided.stderr.splitlines()[0]
-    assert '"aids": ["hints"]' in aided.stdout and doomq.table("a", "runs")[0]["aids"] == "hints"
+    assert "with aids (a search if reward is rare, hints, sight)" in aided.stderr.splitlines()[0]
+    assert '"aids": ["hints", "sight"]' in aided.stdout and doomq.table("a", "runs")[0]["aids"] == "hints, sight"
     assert ", unaided" in unaided.stderr.splitlines()[0] and '"aids": []' in unaided.stdout
 
 
@@ -79,4 +79,5 @@ def test_where_kills_cost_neither_the_teacher_nor_a_hint_pays_for_shooting(cfg):
     scenario = cfg(text + "available_buttons = { TURN_LEFT TURN_RIGHT ATTACK }")
     run = quietly(scenario, settings=SMALL | {"ratio": "1:500", "epsilon_end": 1}, steps=2000)
     weights = doomq.store.checkpoint.load_checkpoint(RunFolder(run.run)).parts["aids0"]["hints/weights"]
-    assert run.aids == ["hints"] and weights[2 * list(RunFolder(run.run).recipe().hints).index("DAMAGECOUNT")] == 0
+    assert run.aids == ["hints", "sight"]
+    assert weights[2 * list(RunFolder(run.run).recipe().hints).index("DAMAGECOUNT")] == 0

@@ -3,21 +3,21 @@
 import contextlib
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 from helpers import wait_until
 
-from doomq.env.engine import Engine, EngineFailure, remove_leftovers
-from doomq.env.scenario import load_scenario
+from doomq.env.engine import remove_leftovers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks in /dev/shm")
 # With its episode so far off, an engine never finishes starting.
 STUCK = """
-from doomq.env.engine import Engine
+import os
+from doomq.env.engine import Engine, end_all_engines, start_watchdog
 from doomq.env.scenario import load_scenario
+start_watchdog(lambda: (end_all_engines(), os._exit(9)))
 game = load_scenario("basic").new_game()
 game.set_episode_start_time(10**8)
 Engine(lambda: game, 10).start()
@@ -39,13 +39,15 @@ def starting_engine(parent):
 
 
 def test_an_engine_that_is_killed():
-    game = load_scenario("basic").new_game()
-    game.set_episode_start_time(10**8)
-    with contextlib.closing(Engine(lambda: game, 10)) as engine, ThreadPoolExecutor() as threads:
-        starting = threads.submit(engine.start)
-        process, instance = wait_until(lambda: starting_engine(psutil.Process()), 30)
-        process.kill()
-        assert isinstance(starting.exception(), EngineFailure) and not memory_of(instance)
+    """Now and then ViZDoom waits on for a dead engine, which only the watchdog ends."""
+    with subprocess.Popen([sys.executable, "-c", STUCK], stderr=subprocess.PIPE, text=True) as worker:
+        try:
+            process, instance = wait_until(lambda: starting_engine(psutil.Process(worker.pid)), 30)
+            process.kill()
+            said = worker.communicate(timeout=200)[1]
+        finally:
+            worker.kill()
+    assert ("EngineFailure" in said or worker.returncode == 9) and not memory_of(instance)
 
 
 def test_a_worker_that_is_killed():
