@@ -22,7 +22,7 @@ def test_left_and_right_change_places_where_both_are_offered():
 def mismatch_after_learning(scenario, settings):
     blueprint = plan_run(load_scenario(scenario), "fast", {"sequence": STEPS - 1, "precision": "fp32"} | settings)
     recipe, spec, rng = blueprint.recipe, blueprint.architecture.spec, np.random.default_rng(0)
-    pictures = rng.integers(256, size=(STEPS, recipe.frame_stack, *recipe.picture_size[::-1], 3), dtype=np.uint8)
+    pictures = rng.integers(256, size=(STEPS, recipe.frame_stack, *spec.picture), dtype=np.uint8)
     numbers = rng.random((STEPS, recipe.frame_stack, len(spec.inputs) - len(spec.choices)), np.float32)
     actions = rng.integers(len(spec.choices), size=(STEPS, recipe.frame_stack))
     first, state = np.zeros((STEPS, 1), bool), np.zeros((1, 2 * recipe.memory), np.float32)

@@ -55,9 +55,8 @@ def play(
 ) -> dict[str, Any]:
     """What `doomq play --json` prints."""
     usual, first = game_of(scenario, settings, bool(against)), seeds.evaluation(seed, episodes)[0]
-    config = _seen_as(
-        usual, usual.view, resolution=f"{WIDTH}x{HEIGHT}", hud=True, weapon=True, flashes=True, frame_skip=1
-    )
+    drawn = {"resolution": f"{WIDTH}x{HEIGHT}", "hud": True, "weapon": True, "flashes": True}
+    config = _seen_as(usual, usual.view, **drawn, sight=False, frame_skip=1)
     if against:
         if record:
             raise InputError("a game against agents does not repeat, so it cannot be recorded; one against bots can")
