@@ -9,7 +9,7 @@ from doomq.learning.potential import HORIZON, Potential
 from doomq.store.checkpoint import read_arrays
 from doomq.store.folder import RunFolder
 
-SPEC = planned("defend_the_center", variables=["AMMO2"], last_action="none").architecture.spec
+SPEC = planned("defend_the_center", variables=["AMMO2"], last_action="none", octaves=0).architecture.spec
 FAR = 1 - 1 / HORIZON
 
 

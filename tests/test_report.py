@@ -187,7 +187,7 @@ def test_what_looks_wrong_gets_a_sentence(score, tests, changes, sentences):
 
 def test_a_studys_verdict_comes_first_and_whole_and_each_figure_stands_alone(open_page, tmp_path):
     cells, long = {}, "code/self_predictive_representations.py:EncoderWithAnAveragedCopy"
-    for cell, settings in enumerate([{}, {"encoder": long}, {"encoder": long, "discount": 0.9}]):
+    for cell, settings in enumerate([{}, {"encoder": long}, {"encoder": long, "discount": 0.8}]):
         for seed, kills in enumerate([0, 1, 4]):
             name = f"run{cell}-seed{seed}"
             run = made_up_run(tmp_path / "s" / name, "defend_the_center", "fast", seed, kills + 20 * cell, **settings)
@@ -200,7 +200,7 @@ def test_a_studys_verdict_comes_first_and_whole_and_each_figure_stands_alone(ope
 
     rows = {row["agent"]: row for row in read_csv(tmp_path / "page-files/summary.csv")}
     assert {agent: row["aids"] for agent, row in rows.items() if "#" not in agent and "encoder E" not in agent} == {
-        "fast, encoder default, discount 0.85": "none",
+        "fast, encoder default, discount 0.9": "none",
         "SPR, short horizon": "teacher (2 of 3 seeds)",
     }
     assert min(float(row["95% low"]) for row in rows.values()) == 0

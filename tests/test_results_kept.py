@@ -68,9 +68,10 @@ def test_a_refused_resume_names_the_change_and_leaves_the_folder_untouched(copy,
 
 
 def test_a_setting_that_no_checkpoint_depends_on_may_be_edited(copy, caplog):
-    rewrite(copy.path / "recipe.toml", "learning_rate = 0.001", "learning_rate = 0.002")
+    rate = f"learning_rate = {copy.recipe().learning_rate}"
+    rewrite(copy.path / "recipe.toml", rate, "learning_rate = 0.002")
     assert doomq.resume(copy.path, steps=2 * STEPS, report=False).steps == 2 * STEPS
-    assert "learning_rate = 0.001, not 0.002" in caplog.text and not copy.video.exists()
+    assert f"{rate}, not 0.002" in caplog.text and not copy.video.exists()
 
 
 def test_the_checkpoints_of_a_run_that_differs_only_in_length_are_refused(copy, finished):
