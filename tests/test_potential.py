@@ -76,6 +76,7 @@ def test_it_changes_what_is_learnt_but_not_what_is_stored_and_resumes_exactly(mo
     runs = [quietly("health_gathering", settings=settings | {"potential": own}, out=f"{own}").run for own in (0, 0.7)]
     plain, priced = (read_arrays(RunFolder(run).checkpoint(640))[1] for run in runs)
     assert np.array_equal(plain["replay/reward"], priced["replay/reward"])
+    assert np.ptp(priced["network/support"]) == pytest.approx(np.ptp(plain["network/support"]) * 2.2 / 1.2)
     assert not np.array_equal(plain["network/value.weight"], priced["network/value.weight"])
 
     break_off(monkeypatch, 400, "health_gathering", settings=settings | {"potential": 0.7}, out="broken")

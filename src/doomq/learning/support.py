@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MARGIN = 0.1  # of the range, on each side: room for a better policy, and for the Gaussian's tails
+# A potential gets a fixed room. Followed, its rare large changes would stretch the support under a trained network.
+MARGIN_FOR_A_POTENTIAL = 0.6
 LOOKBACK = 256  # steps
 
 
@@ -13,13 +15,14 @@ LOOKBACK = 256  # steps
 class ReturnRange:
     low: float = 0.0
     high: float = 0.0
+    margin: float = MARGIN
 
     @classmethod
-    def within(cls, support: NDArray) -> "ReturnRange":
+    def within(cls, support: NDArray, margin: float = MARGIN) -> "ReturnRange":
         """The range that gave this support."""
         low, high = float(support[0]), float(support[-1])
-        margin = (high - low) * MARGIN / (1 + 2 * MARGIN)
-        return cls(low + margin, high - margin)
+        room = (high - low) * margin / (1 + 2 * margin)
+        return cls(low + room, high - room, margin)
 
     def observe(self, rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> None:
         """Widen to the discounted returns in records [T, envs]."""
@@ -27,8 +30,8 @@ class ReturnRange:
         self.low, self.high = min(self.low, float(returns.min())), max(self.high, float(returns.max()))
 
     def support(self) -> tuple[float, float]:
-        margin = MARGIN * (self.high - self.low) or 1.0
-        return self.low - margin, self.high + margin
+        room = self.margin * (self.high - self.low) or 1.0
+        return self.low - room, self.high + room
 
 
 def discounted_returns(rewards: NDArray, terminal: NDArray, acted: NDArray, discount: float) -> NDArray:

@@ -21,7 +21,7 @@ from doomq.learning.frames import frames_on
 from doomq.learning.learner import Learner
 from doomq.learning.potential import Potential
 from doomq.learning.replay import Replay
-from doomq.learning.support import LOOKBACK, ReturnRange
+from doomq.learning.support import LOOKBACK, MARGIN, MARGIN_FOR_A_POTENTIAL, ReturnRange
 from doomq.network.model import build_network, export, restore
 from doomq.recipe import schedule
 from doomq.store.checkpoint import Checkpoint
@@ -65,7 +65,10 @@ class Trainer:
         self.potential: Potential | None = None
         if (recipe := blueprint.recipe).potential and (spec := blueprint.architecture.spec).variables:
             self.potential = Potential(recipe.potential, recipe.discount, recipe.frame_skip, spec, recipe.players)
-        self._returns = ReturnRange.within(start["support"]) if "support" in start else ReturnRange()
+        margin = MARGIN_FOR_A_POTENTIAL if self.potential else MARGIN
+        self._returns = (
+            ReturnRange.within(start["support"], margin) if "support" in start else ReturnRange(margin=margin)
+        )
 
     def start_from_clone(self) -> None:
         """It has learnt to see what matters. Its head only ranks the choices, and is no use as action values."""
@@ -222,10 +225,7 @@ class Trainer:
             return
         before = seen.support()
         records = self.replay.recent(LOOKBACK + 2 * recipe.chunk)
-        rewards, terminal, acted = records["reward"], records["terminal"], records["acted"]
-        if self.potential:
-            rewards[:-1] += self.potential.pay(records["inputs"], terminal[:-1])
-        seen.observe(rewards, terminal, acted, recipe.discount)
+        seen.observe(records["reward"], records["terminal"], records["acted"], recipe.discount)
         if recipe.support == "auto":
             if seen.support() != before:
                 self.learner.set_support(*seen.support())
