@@ -86,16 +86,17 @@ def verdict(racers, seconds):
 
 
 def plot():
-    figure = Figure((10, 3), layout="constrained")
-    for axes, (name, measure) in zip(figure.subplots(1, len(MEASURES)), MEASURES.items(), strict=True):
-        race = json.loads((RESULTS / f"race-{Path(name).name}.json").read_text())
+    """Every race that has been recorded."""
+    files = sorted(RESULTS.glob("race-*.json"))
+    figure = Figure((max(7, 3.3 * len(files)), 3), layout="constrained")
+    for axes, file in zip(figure.subplots(1, len(files), squeeze=False)[0], files, strict=True):
+        race = json.loads(file.read_text())
         for racer, runs in race["racers"].items():
             scores, at = scores_of(runs, race["seconds"]), times(race["seconds"])
             (line,) = axes.plot(at, scores.mean(0), label=racer)
             axes.fill_between(at, scores.min(0), scores.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
-        axes.set(
-            title=Path(name).name, xlabel="seconds", ylabel=measure.replace("_", " "), xlim=(0, None), ylim=(0, None)
-        )
+        axes.set(title=file.stem.removeprefix("race-"), xlabel="seconds", ylabel=race["measure"].replace("_", " "))
+        axes.set(xlim=(0, None), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(HERE.parent / "docs/race.png")
@@ -108,10 +109,12 @@ if __name__ == "__main__":
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, seconds = fetch(Path(scratch)), options.seconds
-        for name, measure in MEASURES.items():
+        for name in options.only:
+            measure = MEASURES[name]
             cfg = own if (own := folder / f"{name}.cfg").exists() else renamed_copy(name, folder)
             racers = {racer: [] for racer in (*OURS, *PEERS)}
             for seed in options.seeds:
@@ -122,5 +125,6 @@ if __name__ == "__main__":
                 ]
                 for runs, episodes in zip(racers.values(), played, strict=True):
                     runs.append({"seed": seed, "episodes": len(episodes), "curve": curve(episodes, measure, seconds)})
-            record(f"race-{Path(name).name}", {"seconds": seconds, "racers": racers, **verdict(racers, seconds)})
+            result = {"measure": measure, "seconds": seconds, "racers": racers}
+            record(f"race-{Path(name).name}", result | verdict(racers, seconds))
     plot()
