@@ -88,7 +88,7 @@ def verdict(racers, seconds):
 def plot():
     """Every race that has been recorded."""
     files = sorted(RESULTS.glob("race-*.json"))
-    figure = Figure((max(7, 3.3 * len(files)), 3), layout="constrained")
+    figure = Figure((10, 3), layout="constrained")
     for axes, file in zip(figure.subplots(1, len(files), squeeze=False)[0], files, strict=True):
         race = json.loads(file.read_text())
         for racer, runs in race["racers"].items():
