@@ -148,11 +148,11 @@ class Replay:
         self._priorities.set(envs * self._length + positions % self._length, masses)
         self._top_mass = float(masses.max(initial=self._top_mass))
 
-    def recent(self, count: int) -> dict[str, np.ndarray]:
-        """What returns follow from, of each environment's latest records [count, envs]."""
+    def recent(self, count: int, *more: str) -> dict[str, np.ndarray]:
+        """What returns follow from, and any `more` fields, of each environment's latest records [count, envs]."""
         positions = self._heads + np.arange(-min(count, self._length), 0)[:, None]
         where = (np.arange(len(self._heads)), positions % self._length)
-        return {name: self.records[name][where] for name in ("reward", "terminal", "acted", "index", "inputs")}
+        return {name: self.records[name][where] for name in ("reward", "terminal", "acted", *more)}
 
     def fragments(self) -> Iterator[Fragment]:
         for env, head in enumerate(self._heads):

@@ -99,7 +99,7 @@ class Trainer:
         if schedule.cycle(recipe, stats.steps) > schedule.cycle(recipe, stats.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
         if self.potential and self.potential.is_due(stats.steps - count, stats.steps):
-            self.potential.fit(self.replay.recent(self.potential.window))
+            self.potential.fit(self.replay.recent(self.potential.window, "index", "inputs"))
         self._follow_returns()
         self._follow_pay(steps.records["reward"])
 
