@@ -133,3 +133,8 @@ def test_a_route_to_pay_that_does_not_end_the_episode_is_only_advice(tmp_path, m
     assert info["teacher"]["name"] == "the route" and "shaping" not in info["aids"]
     assert {episode["tics"] for episode in episodes} == {900} and not info["diagnosis"]["terms"]["route"]
     assert "route_reward has no effect" in caplog.text
+
+
+def test_a_goal_whose_script_ends_the_episode_a_moment_later_gets_a_paid_route():
+    run = quietly("my_way_home", settings=SEARCHING | {"frame_skip": 1, "search": 150}, steps=100)
+    assert RunFolder(run.run).info()["search"]["MAP01"]["goal_at"] and "shaping" in run.aids
