@@ -128,7 +128,8 @@ class Trainer:
             if not self._teacher_loss:
                 self._teacher_loss = TeacherLoss(learner.network.architecture.spec.sizes)
                 learner.add_loss("teacher", self._teacher_loss)
-            self._teacher_loss.weight.fill_(recipe.teacher_loss * fmean(aids.weight for aids in self.aids))
+            # Squared: a teacher sees what its pupil cannot, and copying it holds back a pupil that is near.
+            self._teacher_loss.weight.fill_(recipe.teacher_loss * fmean(aids.weight**2 for aids in self.aids))
         rate, exponent = schedule.learning_rate(recipe, steps), schedule.importance_exponent(recipe, steps)
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
         while learner.updates < due:
