@@ -44,7 +44,8 @@ def trained(scenario, seed, episodes, *arguments, tested_on=()):
     with tempfile.TemporaryDirectory() as run:
         untested = flags({"test_episodes": 0, "eval_episodes": 1})
         doomq_json("train", scenario, *arguments, *untested, "--seed", seed, "--out", run, "--no-report")
-        result, scoring = summary(Path(run)), ("eval", run, "--episodes", episodes, "--seed", 100 * seed)
+        result = summary(Path(run))
+        scoring = "eval", run, "--episodes", episodes, "--seed", 100 * seed, "--trust-code"
         if tested_on:
             result["mean"] = {cfg.stem: doomq_json(*scoring, "--scenario", cfg)["mean"] for cfg in tested_on}
         else:

@@ -38,11 +38,11 @@ SCENARIOS = {
 EPISODES = 30
 
 
-def train(arm, seeds):
-    """A scenario whose default has no aid is not trained a second time."""
-    unaided, path = arm == "unaided", RESULTS / "readme-default.json"
-    default = json.loads(path.read_text()) if unaided else {}
-    kept = {name: default[name] for name in SCENARIOS if unaided and not any(run["aids"] for run in default[name])}
+def train(arm, seeds, names):
+    """The other scenarios keep their results. One whose default has no aid is not trained a second time."""
+    unaided, (default, earlier) = arm == "unaided", results()
+    kept = {name: (earlier if unaided else default)[name] for name in SCENARIOS if name not in names}
+    kept |= {name: default[name] for name in names if unaided and not any(run["aids"] for run in default[name])}
     with tempfile.TemporaryDirectory() as scratch:
         cfgs = {"battle": fetch(Path(scratch)) / "battle.cfg"}
         jobs = [
@@ -172,9 +172,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
     parser.add_argument("--only", nargs="+", choices=stages, default=stages)
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
     options = parser.parse_args()
     for arm in (arm for arm in stages[:2] if arm in options.only):
-        train(arm, options.seeds)
+        train(arm, options.seeds, options.scenarios)
     if "table" in options.only:
         table()
         plot()
