@@ -1,7 +1,7 @@
 """One self-contained page, with its tables and figures also as files beside it."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from doomq.report.results import Group, Result, group_by_scenario, read_results
 from doomq.store.folder import slug
 
 
-def write_report(folders: Sequence[Path], page: Path) -> None:
+def write_report(folders: Sequence[Path], page: Path, wait_for_video: Callable[[], object] = lambda: None) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise InputError(f"{page}: the report's name must end in .html")
     refuse_links(beside := page.with_name(f"{page.stem}-files"))
@@ -41,6 +41,7 @@ def write_report(folders: Sequence[Path], page: Path) -> None:
         for plot in plots[scenario]:
             write_atomically(beside / f"{slug(scenario)}-{plot.name}.svg", plot.svg)
 
+    wait_for_video()
     environment = jinja2.Environment(loader=jinja2.PackageLoader("doomq.report"), autoescape=True)
     environment.filters |= {"data_url": _data_url, "cell": _cell, "slug": slug}
     sections = [

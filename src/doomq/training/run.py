@@ -3,9 +3,9 @@
 import contextlib
 import logging
 import shlex
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 
 from doomq.build import Blueprint
 from doomq.bundled import bundled_scenarios
@@ -85,18 +85,23 @@ def carry_on(
 
 
 def illustrate(folder: RunFolder, recipe: Recipe, pool: Pool, weights: Weights) -> None:
-    if not folder.video.exists():
-        options = EvaluationOptions(recipe.test_epsilon)
-        with ThreadPoolExecutor(1) as meanwhile:  # filming leaves a core free
-            meanwhile.submit(import_module, "doomq.report.page")
-            at_no_risk("video", lambda: film(pool, weights, 0, options, Showing(folder.video, small=True)))
-    leave_report(folder)
+    options, filmed = EvaluationOptions(recipe.test_epsilon), threading.Event()
+    with ThreadPoolExecutor(1) as meanwhile:  # filming leaves a core free
+        meanwhile.submit(leave_report, folder, filmed.wait)
+        try:
+            if not folder.video.exists():
+                at_no_risk("video", lambda: film(pool, weights, 0, options, Showing(folder.video, small=True)))
+        finally:
+            filmed.set()
 
 
-def leave_report(folder: RunFolder) -> None:
-    from doomq.report.page import write_report  # matplotlib is slow to import
+def leave_report(folder: RunFolder, wait_for_video: Callable[[], object] = lambda: None) -> None:
+    def write() -> None:
+        from doomq.report.page import write_report  # matplotlib is slow to import
 
-    at_no_risk("report", lambda: write_report([folder.path], folder.report))
+        write_report([folder.path], folder.report, wait_for_video)
+
+    at_no_risk("report", write)
 
 
 def at_no_risk(what: str, make: Callable[[], object]) -> None:

@@ -36,7 +36,7 @@ Job = Callable[Concatenate[Workspace, Arguments], Result]
 
 class Worker:
     def __init__(self, pool: "Pool", envs: range, core: int) -> None:
-        self._pool, self.envs, self._core = pool, envs, core
+        self._pool, self.envs, self.core = pool, envs, core
         self._weights: tuple | None = None
         self._deaths = 0  # over the current job
         self._start()
@@ -114,7 +114,7 @@ class Worker:
         threading.Thread(
             target=lifeline.kill_if_frozen, args=(self._process, self._scratch, patience), daemon=True
         ).start()
-        self.tell((self._pool.configs, self._pool.architecture, self.envs, self._core))
+        self.tell((self._pool.configs, self._pool.architecture, self.envs, self.core))
 
     def _replace(self) -> None:
         log.warning("a worker process died or froze; starting another")
@@ -181,7 +181,7 @@ class Pool:
         waiting = list(enumerate(requests))[::-1]
         busy: dict[Worker, int] = {}
         while waiting or busy:
-            for worker in self._workers:
+            for worker in sorted(self._workers, key=lambda own: -own.core):  # the first core is also the caller's
                 if waiting and worker not in busy:
                     busy[worker], arguments = waiting.pop()
                     worker.ask(in_game, game, job, *arguments)
