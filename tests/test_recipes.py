@@ -137,6 +137,6 @@ def test_the_defaults_rate_falls_with_more_updates_and_no_other_does():
     def rate(recipe, **settings):
         return plan_run(load_scenario("deathmatch"), recipe, settings).recipe.learning_rate
 
-    assert rate("fast", ratio="1:8") == pytest.approx(rate("fast") / 2)
+    assert rate("fast", ratio="1:8") == pytest.approx(rate("fast") / 4)
     assert rate("fast", ratio="1:64") == rate("fast") == rate("fast", ratio="1:8", learning_rate=rate("fast"))
     assert rate("arnold", ratio="1:1") == rate("arnold")

@@ -35,8 +35,8 @@ _UNAIDED = {
     "shaping_fall": {}, "death_reward": 0, "scenario_reward": 1, "reward_ceiling": "none", "reward": [],
     "curriculum": [], "navigator": False, "sight": False,
 }  # fmt: skip
-# Recordings have a view on every button. The wide gap keeps what was copied once the teacher has faded.
-_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 10, "action_gap": 0.5}
+# Recordings have a view on every button. Where reward is rare, only a heavy loss and a wide gap keep what was copied.
+_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 50, "action_gap": 0.5}
 _PROCESS_BYTES = 300 << 20
 _ENGINE_BYTES = 30 << 20
 # An engine step takes about as long as this many multiplications, and a learner's thread needs this many in an update
@@ -158,7 +158,7 @@ def _following(recipe: Recipe, layers: Sequence[Layer]) -> dict[str, Any]:
     ratio = merge(layer for layer in layers if not layer.chosen)[0].get("ratio", recipe.ratio)
     more = recipe.updates_per_step / validate({"ratio": ratio}).updates_per_step
     if more > 1 and recipe.target == "none":  # with no target network, it would learn the replay by heart
-        changes["learning_rate"] = recipe.learning_rate / math.sqrt(more)
+        changes["learning_rate"] = recipe.learning_rate / more
     return changes
 
 
