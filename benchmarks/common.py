@@ -47,7 +47,8 @@ def trained(scenario, seed, episodes, *arguments, tested_on=()):
         result = summary(Path(run))
         scoring = "eval", run, "--episodes", episodes, "--seed", 100 * seed, "--trust-code"
         if tested_on:
-            result["mean"] = {cfg.stem: doomq_json(*scoring, "--scenario", cfg)["mean"] for cfg in tested_on}
+            measure = result["measure"]
+            result["mean"] = {cfg.stem: doomq_json(*scoring, "--scenario", cfg)["mean"][measure] for cfg in tested_on}
         else:
             scored = doomq_json(*scoring)
             result |= {"mean": scored["mean"], "std": scored["std"]}

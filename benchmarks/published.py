@@ -48,7 +48,7 @@ def levdoom(folder, name, seed, *arguments):
     measure, seen, published = LEVDOOM[name]
     seen, unseen = ([folder / name / f"{own}.cfg" for own in maps] for maps in (["default", *seen.split()], published))
     run = trained(seen[0], seed, EPISODES, *seen[1:], f"--set=measure={measure}", *arguments, tested_on=unseen)
-    return run | {"mean": {own: means[measure] for own, means in run["mean"].items()}, "published": published}
+    return run | {"published": published}
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from common import at_once, flags, fresh_seeds, record, trained
@@ -26,10 +27,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = fetch(Path(scratch)) / "levdoom" / "seek_and_slay"
         maps = [folder / f"{name}.cfg" for name in ("default", *LEVDOOM["seek_and_slay"][2])]
-
-        def kills(seed, *arguments):
-            run = trained(maps[0], seed, EPISODES, *SETTINGS, *arguments, tested_on=maps)
-            return run | {"mean": {name: means["kills"] for name, means in run["mean"].items()}}
-
-        runs = iter(at_once([(seed, *arguments) for arguments in WAYS.values() for seed in seeds], kills))
+        jobs = [(maps[0], seed, EPISODES, *SETTINGS, *arguments) for arguments in WAYS.values() for seed in seeds]
+        runs = iter(at_once(jobs, partial(trained, tested_on=maps)))
     record("seeing", {"options": SETTINGS} | {way: [next(runs) for _ in seeds] for way in WAYS})
