@@ -8,9 +8,10 @@
 #include <string.h>
 
 #define FOR(i, count) for (long i = 0; i < (count); i++)
+#define UNROLLED(i, count) _Pragma("clang loop unroll(full)") FOR(i, count)
 #define INLINE static inline __attribute__((always_inline))
 
-enum { LANES = 16, TILE = 6 };  // a tile of sums fills most of the processor's registers
+enum { LANES = 16, TILE = 6, STRIPS = 4 };  // a tile of sums fills most of the registers: one strip in AVX2, and four in AVX-512
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1)));
 
@@ -54,34 +55,61 @@ void pack(float *restrict packed, const Matrix *b) {
     }
 }
 
-INLINE void tiles(const int height, long i, const Matrix *c, const Matrix *a, const float *packed, const Matrix *start) {
+// The sums of `height` rows and `strips` strips, from row i and column j.
+INLINE void tile(const int height, const int strips, long i, long j, const Matrix *c, const Matrix *a,
+                 const float *packed, const Matrix *start) {
     const long depth = a->columns, down = a->down, across = a->across, columns = c->columns;
-    for (long j = 0; j < columns; j += LANES) {
-        const Vector *strip = (const Vector *)(packed + j * depth);
-        const float *left = row(a, i);
-        Vector sums[TILE] = {0};
+    const Vector *right = (const Vector *)(packed + j * depth);
+    const float *left = row(a, i);
+    Vector sums[2 * TILE][STRIPS] = {0};
 #pragma clang loop unroll_count(2)
-        FOR(k, depth) FOR(r, height) sums[r] += left[r * down + k * across] * strip[k];
-#pragma clang loop unroll(full)
-        FOR(r, height) {
-            float *out = row(c, i + r) + j, *from = start ? row(start, i + r) + j : 0;
-            if (j + LANES <= columns) *(Vector *)out = from ? sums[r] + *(Vector *)from : sums[r];
-            else {
-                float last[LANES];
-                *(Vector *)last = sums[r];
-                FOR(n, columns - j) out[n] = from ? last[n] + from[n] : last[n];
-            }
+    FOR(k, depth) UNROLLED(r, height) UNROLLED(s, strips) sums[r][s] += left[r * down + k * across] * right[s * depth + k];
+    UNROLLED(r, height) UNROLLED(s, strips) {
+        const long at = j + s * LANES;
+        float *out = row(c, i + r) + at, *from = start ? row(start, i + r) + at : 0;
+        if (s < strips - 1 || at + LANES <= columns) *(Vector *)out = from ? sums[r][s] + *(Vector *)from : sums[r][s];
+        else {
+            float last[LANES];
+            *(Vector *)last = sums[r][s];
+#pragma clang loop unroll(disable) vectorize(disable)
+            FOR(n, columns - at) out[n] = from ? last[n] + from[n] : last[n];
         }
     }
 }
 
+// Whole rows, in tiles of at most `widest` strips.
+INLINE void tiles(const int height, const int widest, long i, const Matrix *c, const Matrix *a, const float *packed,
+                  const Matrix *start) {
+    for (long j = 0, left; (left = (c->columns - j + LANES - 1) / LANES) > 0; j += LANES * least(left, widest)) {
+        if (widest >= 4 && left >= 4) tile(height, 4, i, j, c, a, packed, start);
+        else if (widest >= 3 && left >= 3) tile(height, 3, i, j, c, a, packed, start);
+        else if (widest >= 2 && left >= 2) tile(height, 2, i, j, c, a, packed, start);
+        else tile(height, 1, i, j, c, a, packed, start);
+    }
+}
+
+INLINE void all_tiles(const int wide, const Matrix *c, const Matrix *a, const float *packed, const Matrix *start) {
+    for (long i = 0, left; (left = c->rows - i);) {
+        if (wide && left >= 2 * TILE && c->columns <= LANES) tiles(2 * TILE, 1, i, c, a, packed, start), i += 2 * TILE;
+        else if (left >= TILE && left != 8) tiles(TILE, wide ? STRIPS : 1, i, c, a, packed, start), i += TILE;
+        else if (left >= 4) tiles(4, wide ? STRIPS : 1, i, c, a, packed, start), i += 4;
+        else tiles(1, STRIPS, i, c, a, packed, start), i += 1;
+    }
+}
+
+int has_avx512;  // library.py sets it. Each sum is made in the same order either way, so no result depends on it
+
+#ifdef __x86_64__
+__attribute__((target("avx512f"), min_vector_width(512)))
+#endif
+static void wide_product(const Matrix *c, const Matrix *a, const float *packed, const Matrix *start) {
+    all_tiles(1, c, a, packed, start);
+}
+
 // c = start + a b, where b is packed. `start` may be c itself, a bias that is repeated down the rows, or null.
 void product(const Matrix *c, const Matrix *a, const float *packed, const Matrix *start) {
-    for (long i = 0, left; (left = c->rows - i);) {
-        if (left >= TILE && left != 8) tiles(TILE, i, c, a, packed, start), i += TILE;
-        else if (left >= 4) tiles(4, i, c, a, packed, start), i += 4;
-        else tiles(1, i, c, a, packed, start), i += 1;
-    }
+    if (has_avx512) wide_product(c, a, packed, start);
+    else all_tiles(0, c, a, packed, start);
 }
 
 void sum_rows(float *restrict sums, const Matrix *m) {

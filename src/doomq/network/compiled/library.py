@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 LANES = 16  # as in kernels.c
-_AVX2, _FMA = 11, 12  # OpenCV's numbers for them
+_AVX2, _FMA, _AVX512 = 11, 12, 13  # OpenCV's numbers for them
 Step = Callable[[], Any]
 
 
@@ -30,6 +30,7 @@ def library() -> ctypes.CDLL | None:
         return None
     kernels = ctypes.CDLL(str(path))
     kernels.temporal_difference.restype = ctypes.c_float
+    ctypes.c_int.in_dll(kernels, "has_avx512").value = cv2.checkHardwareSupport(_AVX512)
     return kernels
 
 
