@@ -71,8 +71,9 @@ def chunk(env, blueprint, steps, scale=0.0):
     states["scale"], network = scale, build_network(blueprint.architecture)
     with shared_file() as file:
         workspace = Workspace([blueprint.env], blueprint.architecture, [env], file.fileno())
+        layout = workspace.buffers(config).share(export(network))
         rollout = collect(
-            workspace, export(network), Assignment(0, np.array([steps]), states), Chunk(config, 0, 0, 1, [Guidance()])
+            workspace, layout, Assignment(0, np.array([steps]), states), Chunk(config, 0, 0, 1, [Guidance()])
         )
     stored, _ = workspace.buffers(config).steps(np.pad(rollout.counts, (0, config.players - 1)))
     return network, SimpleNamespace(

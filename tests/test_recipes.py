@@ -121,7 +121,14 @@ def test_training_tests_and_evaluation_never_share_a_seed(seed, player, episode)
 def test_more_cores_mean_more_workers_for_the_same_players():
     blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8})
     shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]
-    assert shares == [[8], [1, 7], [3, 3, 2], [1] * 8]
+    assert shares == [[8], [2, 6], [3, 3, 2], [1] * 8]
+
+
+def test_the_learners_core_takes_more_environments_where_their_steps_are_dear():
+    def taken(**settings):
+        return share_cores(plan_run(load_scenario("take_cover"), "fast", settings), [0, 1]).shares[:-1]
+
+    assert [taken(), taken(sight=False), taken(ratio="1:1")] == [[3], [2], []]
 
 
 def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not():

@@ -43,7 +43,7 @@ _ENGINE_BYTES = 30 << 20
 # to be worth its synchronisation.
 _STEP_COST = 12_000_000
 _THREAD_WORTH = 200_000_000
-_BOT_COST = 3_000_000  # a step
+_BOT_COST, _SIGHT_COST = 3_000_000, 16_000_000  # a step
 _UPDATE_OVERHEAD = 130_000_000
 _COMPILED = 0.4  # of an update's time in torch
 
@@ -280,11 +280,15 @@ def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False
     workers = min(recipe.players, max(1, len(cores) - threads))
     # Where the engines take longer than the learner, its core takes some of them.
     step = _STEP_COST + forward + _BOT_COST * max(stage.bots for stage in blueprint.env.stages)
+    step += _SIGHT_COST * recipe.sight
     busy = (learning + _UPDATE_OVERHEAD * recipe.updates_per_step) / step
     if recipe.head == "gaussian" and recipe.target == "none" and not recipe.parts:  # as in `fast`, which is compiled
         busy *= _COMPILED
     helps = not on_gpu and threads == 1 and workers == len(cores) - 1
-    own = max(0, min(math.floor(recipe.players * ((1 + busy) / len(cores) - busy)), recipe.players - workers)) * helps
+    own = min(
+        range(1 + (recipe.players - workers) * helps),
+        key=lambda own: max(own + busy * recipe.players, math.ceil((recipe.players - own) / workers)),
+    )
     shares = [len(range(w, recipe.players - own, workers)) for w in range(workers)]
     return CorePlan(cores[:threads], [own, *shares] if own else shares)
 

@@ -8,7 +8,7 @@ import numpy as np
 from doomq import seeds
 from doomq.experience import Steps, env_states
 from doomq.learning.replay import Replay
-from doomq.network.model import Network, export
+from doomq.network.model import Network
 from doomq.policy.batched import BatchedPolicy
 from doomq.workers.buffers import Buffers
 from doomq.workers.collector import collect
@@ -38,13 +38,14 @@ class Sampler:
         self._rollouts, self._chunk, envs = {}, chunk, len(self.states)
         # A short chunk's odd steps go round the environments.
         shares = steps // envs + ((np.arange(envs) - chunk.steps_done) % envs < steps % envs)
-        weights = None if self._policy else export(self._network)
-        for worker, own in self._envs.items():
-            worker.ask(collect, weights, Assignment(own.start, shares[own], self.states[own]), chunk)
+        tensors = {} if self._policy else self._network.state_dict()
+        layout = self._buffers.share({name: tensor.cpu().numpy() for name, tensor in tensors.items()})
+        for worker, own in reversed(self._envs.items()):  # the one on our own core last, or it would hold up the rest
+            worker.ask(collect, layout, Assignment(own.start, shares[own], self.states[own]), chunk)
         if self._policy:
             self._policy.catch_up()
         # Taking turns on one core, a worker and the learner would keep emptying each other's caches.
-        while weights and any(worker not in self._rollouts for worker in self._beside_learner):
+        while layout and any(worker not in self._rollouts for worker in self._beside_learner):
             self.serve(wait=True)
 
     def serve(self, wait: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Memory that the trainer shares with its workers: pickling so many frames would take longer than drawing them."""
+"""Memory that the trainer shares with its workers: pickling frames and weights would take longer than playing."""
 
 import mmap
 import os
@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from doomq.experience import PolicyInput, Steps
+from doomq.experience import PolicyInput, Steps, Weights
 from doomq.network.architecture import Architecture
-from doomq.workers.messages import CollectorConfig
+from doomq.workers.messages import CollectorConfig, Layout
 
 
 def shared_file() -> BinaryIO:
@@ -33,6 +33,20 @@ class Buffers:
         # For the replay: one chunk. Each step may end an episode, whose last frame then takes a slot too.
         self.frames = self._array(np.uint8, envs, config.slots, *architecture.frame_shape)
         self.records = self._array(config.record, envs, config.slots)
+        self._weights: Weights = {}
+
+    def share(self, weights: Weights) -> Layout:
+        """For the trainer, between rounds."""
+        layout = [(name, array.dtype.str, array.shape) for name, array in weights.items()]
+        for name, array in weights.items():
+            self.weights(layout)[name][...] = array
+        return layout
+
+    def weights(self, layout: Layout) -> Weights:
+        if not self._weights:
+            whole = self._array(np.dtype(layout, align=True), 1)
+            self._weights = {name: whole[name].reshape(shape) for name, _, shape in layout}
+        return self._weights
 
     def steps(self, counts: np.ndarray) -> tuple[Steps, np.ndarray]:
         """The chunk's first `counts` steps in each row, and the environment of each."""

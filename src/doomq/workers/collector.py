@@ -8,7 +8,7 @@ import numpy as np
 
 from doomq import seeds
 from doomq.env.env import EpisodeLost
-from doomq.experience import PolicyInput, Weights
+from doomq.experience import PolicyInput
 from doomq.network.architecture import StochasticMode
 from doomq.plugins.part import Part
 from doomq.policy.exploration import advised_against, boltzmann, greedy, plugged, random_actions
@@ -20,6 +20,7 @@ from doomq.workers.messages import (
     Assignment,
     Chunk,
     Ending,
+    Layout,
     Rollout,
     ValuesRequest,
     is_taught,
@@ -30,20 +31,21 @@ log = logging.getLogger("doomq")
 _OUT_OF_THE_RUNNING = 1e9  # finite, for a user's exploration
 
 
-def collect(workspace: Workspace, weights: Weights | None, assignment: Assignment, chunk: Chunk) -> Rollout:
+def collect(workspace: Workspace, layout: Layout, assignment: Assignment, chunk: Chunk) -> Rollout:
     """Play one chunk. The result follows from the arguments and the run so far, so a new worker can play it again.
 
-    Without weights, the trainer's network gives the action values.
+    With no weights in `layout`, the trainer's network gives the action values.
     """
     collector, everyone = _Collector(workspace, assignment, chunk), np.arange(len(workspace.envs))
-    if weights:
-        policy = workspace.policy.load(weights)
+    buffers = workspace.buffers(chunk.config)
+    if layout:
+        policy = workspace.policy.load(buffers.weights(layout))
         while len(rows := collector.playing(everyone)):
             mode = StochasticMode([collector.rngs[row] for row in rows], dropout=True, noise=True)
             collector.act(rows, *policy(collector.observe(rows), mode))
         return collector.rollout()
 
-    buffers, asked = workspace.buffers(chunk.config), deque[tuple[int, np.ndarray]]()
+    asked = deque[tuple[int, np.ndarray]]()
 
     def ask(turn: int, rows: np.ndarray) -> None:
         if len(rows := collector.playing(rows)):

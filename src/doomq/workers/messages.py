@@ -9,6 +9,7 @@ from doomq.experience import Episode
 from doomq.plugins.part import Part
 
 MAX_LOST_IN_A_ROW = 5
+Layout = list[tuple[str, str, tuple[int, ...]]]  # of the weights in the shared buffers: names, types and shapes
 
 
 def is_taught(env: int, games: int, quarters: int = 3) -> bool:
