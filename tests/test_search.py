@@ -138,3 +138,12 @@ def test_a_route_to_pay_that_does_not_end_the_episode_is_only_advice(tmp_path, m
 def test_a_goal_whose_script_ends_the_episode_a_moment_later_gets_a_paid_route():
     run = quietly("my_way_home", settings=SEARCHING | {"frame_skip": 1, "search": 150}, steps=100)
     assert RunFolder(run.run).info()["search"]["MAP01"]["goal_at"] and "shaping" in run.aids
+
+
+def test_a_goal_that_pays_a_moment_before_the_end_is_no_pay_on_the_way():
+    # With this seed, the probe's random play comes upon the vest.
+    blueprint = planned("my_way_home", "fast")
+    with Pool(blueprint.env, blueprint.architecture, allowed_cores()[:1]) as pool:
+        search = Search(blueprint.recipe, 61, pool)
+        search.begin_if_needed(lambda: None)
+    assert list(search.maps) == ["MAP01"]

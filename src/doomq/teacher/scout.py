@@ -62,7 +62,7 @@ def rehearse(engine: Engine, level: Level, config: EnvConfig, route: Route, epis
 
 Result = TypeVar("Result")
 STEPS = 200
-_ENDING_TICS = 35  # a script may pay, and end the episode a moment later
+ENDING_TICS = 35  # a script may pay, and end the episode a moment later
 _NOTED = vizdoom.GameVariable.HEALTH, vizdoom.GameVariable.ON_GROUND
 _CHANGE = 0.25  # the chance, each step, that a group's choice is drawn again
 # How much likelier a choice is for pressing each of these, or a button whose name begins so. Others are not pressed.
@@ -160,7 +160,7 @@ class Scout:
             rows.append(row())
         if goal is not None and not game.is_episode_finished():
             with self.engine.watched():
-                game.make_action([0] * len(buttons), _ENDING_TICS)
+                game.make_action([0] * len(buttons), ENDING_TICS)
         table = np.array(rows)
         states = table[:, :3], table[:, 3], table[:, 4], table[:, 5]
         return Trail(*states, walker.passed, table[:, 6].astype(int), goal, game.is_episode_finished())

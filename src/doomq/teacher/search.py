@@ -17,7 +17,7 @@ from doomq.teacher.archive import PLACE, Archive, Place
 from doomq.teacher.landmarks import Line, landmarks_of
 from doomq.teacher.moves import Moves
 from doomq.teacher.route import Route
-from doomq.teacher.scout import Departure, Rehearsal, Scout, Trail
+from doomq.teacher.scout import ENDING_TICS, Departure, Rehearsal, Scout, Trail
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
 
@@ -193,15 +193,23 @@ class Search:
 
 
 def _pays_on_the_way(workspace: Workspace, seed: int, steps: int) -> bool:
-    """Whether random play earns or loses anything but the living reward, before its episodes' last steps."""
+    """Whether random play earns or loses anything but the living reward, other than at an episode's end."""
     env, rng = workspace.spare, np.random.default_rng(seed)
     living = workspace.config.scenario.rules["living_reward"] * workspace.config.frame_skip
+
+    def act() -> float:
+        return env.step(tuple(rng.integers(env.spec.sizes).tolist()))
+
     for step in range(steps):
         if env.over or not step:
             env.reset(seed + step, shaped=False)
-        reward = env.step(tuple(rng.integers(env.spec.sizes).tolist()))
+        reward = act()
         if not env.over and not math.isclose(reward, living, abs_tol=1e-6):
-            return True
+            paid_at = env.tics
+            while reward > living and not env.over and env.tics < paid_at + ENDING_TICS:
+                act()
+            if not env.episode()["exit"]:
+                return True
     return False
 
 
