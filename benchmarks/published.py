@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from common import at_once, fresh_seeds, record, trained
+from common import at_once, at_random, fresh_seeds, record, trained
 from others import fetch
 
 EPISODES = 10  # on each map
@@ -41,14 +41,16 @@ LEVDOOM = {
 
 
 def hasard(folder, name, seed, *arguments):
-    return trained(folder / f"{name}.cfg", seed, EPISODES, *arguments) | {"published": HASARD[name]}
+    cfg = folder / f"{name}.cfg"
+    beside = {"published": HASARD[name], "random": at_random(cfg, EPISODES)["return"]}
+    return trained(cfg, seed, EPISODES, *arguments) | beside
 
 
 def levdoom(folder, name, seed, *arguments):
     measure, seen, published = LEVDOOM[name]
     seen, unseen = ([folder / name / f"{own}.cfg" for own in maps] for maps in (["default", *seen.split()], published))
     run = trained(seen[0], seed, EPISODES, *seen[1:], f"--set=measure={measure}", *arguments, tested_on=unseen)
-    return run | {"published": published}
+    return run | {"published": published, "random": {cfg.stem: at_random(cfg, EPISODES)[measure] for cfg in unseen}}
 
 
 if __name__ == "__main__":

@@ -57,6 +57,16 @@ def test_an_action_gap_keeps_the_best_value_and_widens_its_lead(head, poor):
     assert toy_values(network, [0, 1]) == pytest.approx(np.array([[1.5, 2], [2, poor]]), abs=0.08)
 
 
+def test_weight_decay_shrinks_the_matrices_by_the_rate_and_leaves_the_rest():
+    plain, decayed = (toy_learner(toy_recipe(layer_norm=True, weight_decay=decay)) for decay in (0, 2))
+    before = copy.deepcopy(dict(plain.network.named_parameters()))
+    for learner in (plain, decayed):
+        learner.update(some_batch(toy_recipe()), 0.1, 0)
+    for name, start in before.items():
+        lost = plain.network.get_parameter(name) - decayed.network.get_parameter(name)
+        assert torch.allclose(lost, 0.2 * start * (start.dim() > 1), atol=1e-6), name
+
+
 @pytest.mark.parametrize("memory", [0, 16])
 def test_recalling_a_cue_takes_memory(memory):
     recipe = toy_recipe(memory=memory, dense=0 if memory else 16, sequence=3, discount=0, pixels="centred")

@@ -140,10 +140,11 @@ def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not(
         players(replay=569, players=30)
 
 
-def test_the_defaults_rate_falls_with_more_updates_and_no_other_does():
-    def rate(recipe, **settings):
-        return plan_run(load_scenario("deathmatch"), recipe, settings).recipe.learning_rate
+def test_the_defaults_weight_decay_gives_way_to_a_users_optimizer(tmp_path):
+    (tmp_path / "mine.py").write_text("import torch\n\n\nclass Mine(torch.optim.SGD):\n    pass\n")
 
-    assert rate("fast", ratio="1:8") == pytest.approx(rate("fast") / 4)
-    assert rate("fast", ratio="1:64") == rate("fast") == rate("fast", ratio="1:8", learning_rate=rate("fast"))
-    assert rate("arnold", ratio="1:1") == rate("arnold")
+    def decay(**settings):
+        return plan_run(load_scenario("basic"), "fast", settings).recipe.weight_decay
+
+    own = f"{tmp_path}/mine.py:Mine"
+    assert decay() > 0 and (decay(optimizer=own), decay(optimizer=own, weight_decay=0.5)) == (0, 0.5)

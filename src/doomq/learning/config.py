@@ -21,6 +21,7 @@ class LearnerConfig:
     target_rate: float
     optimizer: str | Part
     learning_rate: float
+    weight_decay: float
     gradient_norm: float
     precision: str
     temporal_difference: bool

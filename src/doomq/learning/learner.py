@@ -49,6 +49,7 @@ class Learner:
         named = [*network.named_parameters(), *self._further.named_parameters("losses")]
         parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
         self._parameters, self._tied = list(parameters.values()), len(list(network.parameters()))
+        self._decaying = [own for name, own in parameters.items() if len(architecture.shapes.get(name, ())) > 1]
 
         # A user's code that runs on the way to the gradient, and that which runs after it.
         parts = (*(own.part for own in architecture.plugged), *config.losses, *config.transforms)
@@ -94,6 +95,8 @@ class Learner:
                     own.encoder.calibrate(send(batch.frames, self._device).flatten(0, 1))
             self._target_changed()
         result = self.differentiate(batch, seed)
+        if config.weight_decay and (decaying := [own.data for own in self._decaying if own.requires_grad]):
+            torch._foreach_mul_(decaying, 1 - rate * config.weight_decay)
         if self._is_all_ours:
             self._optimizer.step(result.gradients, rate)
         else:

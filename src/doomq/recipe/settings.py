@@ -219,6 +219,7 @@ class Recipe(BaseModel):
     learning_rate_warmup: Whole = Field(0, ge=0)
     learning_rate_decay: Share = 0.0
     learning_rate_cycles: Whole = Field(0, ge=0, le=10_000)
+    weight_decay: Real = Field(0.0, ge=0)
     gradient_norm: Real = Field(0.0, ge=0)
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"
 
@@ -336,6 +337,7 @@ class Recipe(BaseModel):
             (self.navigator and (self.mirror or self.encoder), "navigator needs mirror=false and no encoder"),
             (self.navigator and self.sequence < 2, "navigator needs a sequence of at least 2"),
             (self.demonstrations and self.teacher != "none", "demonstrations are the teacher; set teacher=none"),
+            (self.weight_decay * self.learning_rate >= 1, "weight_decay × learning_rate must be below 1"),
             (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:

@@ -36,7 +36,7 @@ _UNAIDED = {
     "curriculum": [], "navigator": False, "sight": False,
 }  # fmt: skip
 # Recordings have a view on every button. Where reward is rare, only a heavy loss and a wide gap keep what was copied.
-_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 50, "action_gap": 0.5}
+_FROM_RECORDINGS = {"teacher": "none", "search": 0, "teacher_loss": 50, "action_gap": 0.5, "weight_decay": 0}
 _PROCESS_BYTES = 300 << 20
 _ENGINE_BYTES = 30 << 20
 # An engine step takes about as long as this many multiplications, and a learner's thread needs this many in an update
@@ -88,8 +88,8 @@ def plan_run(
         if alone.replay < merged["players"] * alone.least_replay_per_player:
             del merged["players"]
     resolved = validate(merged, origins)
-    merged |= {name: value for name, value in _following(resolved, layers).items() if name not in chosen}
-    resolved = validate(merged, origins)
+    if resolved.is_shaped and "potential" not in chosen:  # shaping says what the variables are worth
+        resolved = validate(merged := merged | {"potential": 0}, origins)
     if "audio" in resolved.buffers and not audio.is_available():
         if "buffers" in chosen or init:
             raise InputError(audio.MISSING)
@@ -141,6 +141,8 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
         changes["sight"] = False
     if own_head:
         changes["dueling"] = False
+    if ":" in str(settings.get("optimizer")):
+        changes["weight_decay"] = 0
     if settings.get("temporal_difference") is False:
         changes["prioritized"] = False
     if "bots" in chosen:
@@ -149,16 +151,6 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
         changes["left_alone"] = []
     if settings.get("demonstrations"):
         changes |= _FROM_RECORDINGS
-    return changes
-
-
-def _following(recipe: Recipe, layers: Sequence[Layer]) -> dict[str, Any]:
-    """The changes to a named recipe's values that the other settings call for."""
-    changes: dict[str, Any] = {"potential": 0} if recipe.is_shaped else {}  # shaping says what the variables are worth
-    ratio = merge(layer for layer in layers if not layer.chosen)[0].get("ratio", recipe.ratio)
-    more = recipe.updates_per_step / validate({"ratio": ratio}).updates_per_step
-    if more > 1 and recipe.target == "none":  # with no target network, it would learn the replay by heart
-        changes["learning_rate"] = recipe.learning_rate / more
     return changes
 
 

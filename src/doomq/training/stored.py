@@ -25,8 +25,8 @@ from doomq.teacher.given import AgentTeacher
 log = logging.getLogger("doomq")
 # What may be edited in a stored recipe, because nothing in a checkpoint depends on it.
 _EDITABLE = (
-    "name", "about", "learning_rate", "gradient_norm", "precision", "exploration", "temperature", "epsilon_", "test_",
-    "eval_", "checkpoint_seconds", "engine_deadline",
+    "name", "about", "learning_rate", "weight_decay", "gradient_norm", "precision", "exploration", "temperature",
+    "epsilon_", "test_", "eval_", "checkpoint_seconds", "engine_deadline",
 )  # fmt: skip
 _TEACHER = "agent.safetensors"
 
