@@ -1,5 +1,7 @@
 """The compiled kernels compute what torch does."""
 
+import ctypes
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from doomq.learning.learner import Learner
 from doomq.learning.optimizer import CompiledAdam, Optimizer
 from doomq.learning.replay import Replay
 from doomq.network.compiled import passes
+from doomq.network.compiled.library import library
 from doomq.network.model import build_network, export
 from doomq.policy.fast import Policy
 
@@ -77,6 +80,22 @@ def test_losses_and_gradients_are_torchs(scenario, settings, taught, monkeypatch
         assert found.losses.tolist() == pytest.approx(wanted.losses.tolist(), rel=1e-4)
         for gradient, truth in zip(found.gradients, wanted.gradients, strict=True):
             assert (gradient - truth).norm() <= 1e-3 * truth.norm()
+
+
+@pytest.mark.parametrize(("scenario", "settings"), CASES)
+def test_no_result_depends_on_avx512(scenario, settings, monkeypatch):
+    wide = ctypes.c_int.in_dll(library(), "has_avx512")
+    if not wide.value:
+        pytest.skip("this processor has no AVX-512")
+    blueprint, weights = planned(scenario, **{"replay": 2000, "precision": "fp32"} | settings), []
+    for value in (1, 0):
+        monkeypatch.setattr(wide, "value", value)
+        learner, rng = Learner(build_network(blueprint.architecture), blueprint.learner, CPU), np.random.default_rng(0)
+        replay = noise_in(blueprint, rng)
+        for update in range(2):
+            learner.update(replay.sample(rng), 3e-3, update)
+        weights.append(export(learner.network))
+    assert all(np.array_equal(array, weights[1][name]) for name, array in weights[0].items())
 
 
 def test_adams_steps_and_state_are_torchs():
