@@ -57,6 +57,32 @@ def test_an_action_gap_keeps_the_best_value_and_widens_its_lead(head, poor):
     assert toy_values(network, [0, 1]) == pytest.approx(np.array([[1.5, 2], [2, poor]]), abs=0.08)
 
 
+@pytest.mark.parametrize("head", ["c51", "fast"])
+def test_a_wider_support_leaves_the_learnt_values_as_they_are(head):
+    recipe = toy_recipe(**HEADS[head])
+    learner, rng = toy_learner(recipe), np.random.default_rng(0)
+    replay = toy_replay(
+        recipe, [toy_steps(recipe, [(0, action, reward)]) for action in (0, 1) for reward in (2, 2.5, 3)] * 5
+    )
+    for update in range(200):
+        learner.update(replay.sample(rng), 1e-2 * (1 - update / 200), update)
+    learner.move_target()
+    learner.set_support(-2.3, 8)
+    for network in filter(None, (learner.network, learner.target)):
+        assert network.support[-1] == 8 and toy_values(network, [0])[0] == pytest.approx([2.5, 2.5], abs=0.15)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_the_values_follow_a_discount_that_changes(head):
+    recipe = toy_recipe(**HEADS[head], discount=0.5, target_period=10)
+    learner, rng = toy_learner(recipe), np.random.default_rng(0)
+    replay = toy_replay(recipe, [toy_steps(recipe, [(0, action, 1)], last_state=0) for action in (0, 1)] * 20)
+    for update in range(320):
+        learner.set_discount(0.5 if update < 20 else 0.75)
+        learner.update(replay.sample(rng), 1e-2 * (1 - update / 320), update)
+    assert toy_values(learner.network, [0])[0] == pytest.approx([4, 4], abs=0.2)
+
+
 def test_weight_decay_shrinks_the_matrices_by_the_rate_and_leaves_the_rest():
     plain, decayed = (toy_learner(toy_recipe(layer_norm=True, weight_decay=decay)) for decay in (0, 2))
     before = copy.deepcopy(dict(plain.network.named_parameters()))

@@ -12,6 +12,7 @@ from doomq import seeds
 from doomq.evaluation.play import EvaluationOptions, play, summarise
 from doomq.experience import Episode, Weights
 from doomq.learning.potential import Potential
+from doomq.recipe import schedule
 from doomq.recipe.settings import Recipe
 from doomq.workers.pool import Pool
 from doomq.workers.workspace import Workspace
@@ -25,7 +26,8 @@ def diagnose(
 ) -> dict[str, Any]:
     """If `traced`, it also gives the player's paths."""
     few, options = math.ceil(min(recipe.eval_episodes, 100) / 33), EvaluationOptions(recipe.test_epsilon)
-    requests = [(seed, options, recipe.discount, potential) for seed in seeds.evaluation(0, few)]
+    discount = schedule.discount(recipe, recipe.steps)
+    requests = [(seed, options, discount, potential) for seed in seeds.evaluation(0, few)]
     seen = [result for _, result in sorted(pool.map(_inspect, requests, weights, check))]
     requests_at_random = [(seed,) for seed in seeds.evaluation(0, min(max(recipe.eval_episodes, 3), AT_RANDOM))]
     games = (

@@ -48,7 +48,7 @@ class CompiledUpdate:
     """From a batch to the losses' means and the gradients: the network's, tied, and then those of `others`."""
 
     def __init__(self, network: Network, config: LearnerConfig, batch: Batch, others: Sequence[Tensor]) -> None:
-        self._network, self._config, self._others = network, config, others
+        self._network, self._others = network, others
         named = dict(network.named_parameters())
         sizes = [parameter.numel() for parameter in (*named.values(), *others)]
         self._gradient = zeros(sum(sizes))
@@ -63,15 +63,19 @@ class CompiledUpdate:
             passes.backward.append(bound("tie", self._gradient, twins, len(twins)))
         kinds = {"actions": np.int64, "rewards": np.float32, "terminal": bool, "continues": bool, "weights": np.float32}
         self._steps = {name: np.zeros(getattr(batch, name).shape, kind) for name, kind in kinds.items()}
+        self.configure(config)
+        self._by_values = zeros(batch.rewards.size, passes.values.shape[1])
+        self._values_back = bound(
+            "action_values_back", passes.head, passes.masses, passes.values, self._by_values, passes.by_outputs
+        )
+
+    def configure(self, config: LearnerConfig) -> None:
+        self._config, passes = config, self._passes
         numbers = config.discount, config.trace, config.action_gap, WIDEST_GAP, SIGMA_IN_BINS
         self._temporal_difference = bound(
             "temporal_difference", passes.head, passes.outputs, passes.values,
             *(array.ravel() for array in self._steps.values()), *map(float, numbers), passes.by_outputs,
         )  # fmt: skip
-        self._by_values = zeros(batch.rewards.size, passes.values.shape[1])
-        self._values_back = bound(
-            "action_values_back", passes.head, passes.masses, passes.values, self._by_values, passes.by_outputs
-        )
 
     def __call__(self, batch: Batch, further: Sequence[Callable[..., Tensor]]) -> tuple[Tensor, list[Tensor]]:
         passes, shares = self._passes, self._steps["weights"]

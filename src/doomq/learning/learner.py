@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -132,11 +133,20 @@ class Learner:
                 own.copy_(online)  # such as a BatchNorm's statistics
             self._target_changed()
 
+    def set_discount(self, discount: float) -> None:
+        if discount != self._config.discount:
+            self._config = replace(self._config, discount=discount)
+            self._graph.forget()
+            if self._compiled:
+                self._compiled.configure(self._config)
+
     def set_support(self, low: float, high: float) -> None:
         if self._further.transforms and self.updates:  # it keeps the room that their rewards have needed
             low, high = min(low, self.network.support[0].item()), max(high, self.network.support[-1].item())
+        support = torch.linspace(low, high, len(self.network.support), device=self._device)
+        learning = [name for name, own in self.network.named_parameters() if own.requires_grad and self.updates]
         for network in filter(None, (self.network, self.target)):
-            network.support.copy_(torch.linspace(low, high, len(network.support), device=self._device))
+            network.move_support(support, learning)
 
     def export(self) -> dict[str, Weights]:
         return {

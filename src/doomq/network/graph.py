@@ -54,6 +54,10 @@ class Graph(Generic[Result]):
             return self(arrays, seed)
         return self._result
 
+    def forget(self) -> None:
+        """For when a number that the function reads has changed: a recording holds the old one."""
+        self._recording = None
+
     def _record_on_cpu(self) -> "Tape":
         from doomq.network.tape import Tape
 

@@ -1,5 +1,7 @@
 """Encoder, dense layer, memory and head: an architecture in torch. It learns, exports and explains itself."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -124,6 +126,20 @@ class Network(nn.Module):
             return chosen.squeeze(2)
         level = outputs[:, :, : self.architecture.spec.sizes[0]].mean(2)
         return chosen.sum(2) - (len(self.starts) - 1) * level
+
+    @torch.no_grad()
+    def move_support(self, support: Tensor, names: Collection[str]) -> None:
+        """Those of the head's weights that are named move with it, so that each return keeps its logit.
+
+        Otherwise a wider support inflates every value. Updates then lower the actions taken, and untried ones win.
+        """
+        last = len(support) - 1
+        place = ((support - self.support[0]) * (last / (self.support[-1] - self.support[0]))).clamp(0, last)
+        below = place.long().clamp(max=last - 1)
+        for name in (name for name in names if name.startswith(("advantage.", "value."))):
+            bins = (parameter := self.get_parameter(name)).view(len(parameter) // len(support), len(support), -1)
+            bins.copy_(bins[:, below].lerp(bins[:, below + 1], (place - below)[:, None]))
+        self.support.copy_(support)
 
     def match_twins(self) -> None:
         """Give the second of each pair of twin weights the first one's value."""

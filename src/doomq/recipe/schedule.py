@@ -5,6 +5,8 @@ import math
 from doomq.recipe.settings import Recipe
 
 FINAL_LEARNING_RATE = 0.02  # of the initial one, after a decay
+MOST_ANNEALING = 4
+_STAGES = 32  # in each doubling of it: the learner has to record its update again for each new discount
 
 
 def epochs(recipe: Recipe) -> int:
@@ -35,6 +37,7 @@ def epsilon(recipe: Recipe, steps: int) -> float:
 
 def learning_rate(recipe: Recipe, steps: int) -> float:
     rate = recipe.learning_rate * min(1, (updates_due(recipe, steps) + 1) / (recipe.learning_rate_warmup + 1))
+    rate /= _annealing(recipe, steps)
     if recipe.learning_rate_cycles and steps < recipe.steps:
         rate *= (1 + math.cos(math.pi * (steps * recipe.learning_rate_cycles % recipe.steps) / recipe.steps)) / 2
     elif recipe.learning_rate_cycles:
@@ -42,6 +45,19 @@ def learning_rate(recipe: Recipe, steps: int) -> float:
     if not recipe.learning_rate_decay:
         return rate
     return rate * _ramp(steps / recipe.steps, 1 - recipe.learning_rate_decay, 1, 1, FINAL_LEARNING_RATE)
+
+
+def discount(recipe: Recipe, steps: int) -> float:
+    """It stays as it is once the rate decays, since the values could no longer follow it."""
+    steps = min(steps, round(recipe.steps * (1 - recipe.learning_rate_decay)))
+    return recipe.discount + (1 - recipe.discount) * (1 - 1 / _annealing(recipe, steps))
+
+
+def _annealing(recipe: Recipe, steps: int) -> float:
+    """By how much the rate has fallen and the horizon grown: the root of the steps, as the noise in a mean falls."""
+    if not 0 < recipe.anneal_from < steps:
+        return 1
+    return min(2 ** (math.floor(_STAGES * math.log2(steps / recipe.anneal_from) / 2) / _STAGES), MOST_ANNEALING)
 
 
 def cycle(recipe: Recipe, steps: int) -> int:

@@ -219,6 +219,7 @@ class Recipe(BaseModel):
     learning_rate_warmup: Whole = Field(0, ge=0)
     learning_rate_decay: Share = 0.0
     learning_rate_cycles: Whole = Field(0, ge=0, le=10_000)
+    anneal_from: Whole = Field(0, ge=0)
     weight_decay: Real = Field(0.0, ge=0)
     gradient_norm: Real = Field(0.0, ge=0)
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = "auto"

@@ -131,6 +131,7 @@ class Trainer:
             # Squared: a teacher sees what its pupil cannot, and copying it holds back a pupil that is near.
             self._teacher_loss.weight.fill_(recipe.teacher_loss * fmean(aids.weight**2 for aids in self.aids))
         rate, exponent = schedule.learning_rate(recipe, steps), schedule.importance_exponent(recipe, steps)
+        learner.set_discount(schedule.discount(recipe, steps))
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
         while learner.updates < due:
             with self._timing("learning"):
@@ -226,7 +227,9 @@ class Trainer:
             return
         before = seen.support()
         records = self.replay.recent(LOOKBACK + 2 * recipe.chunk)
-        seen.observe(records["reward"], records["terminal"], records["acted"], recipe.discount)
+        seen.observe(
+            records["reward"], records["terminal"], records["acted"], schedule.discount(recipe, self.stats.steps)
+        )
         if recipe.support == "auto":
             if seen.support() != before:
                 self.learner.set_support(*seen.support())

@@ -145,6 +145,8 @@ def _giving_way(settings: Mapping[str, Any], chosen: Sequence[str]) -> dict[str,
         changes["weight_decay"] = 0
     if settings.get("temporal_difference") is False:
         changes["prioritized"] = False
+    if "discount" in chosen:
+        changes["anneal_from"] = 0
     if "bots" in chosen:
         changes["curriculum"] = []
     if {"buttons", "extra_buttons"} & set(chosen):

@@ -9,6 +9,7 @@ from doomq.errors import InputError
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.plugins.capture import anchored
+from doomq.recipe import schedule
 from doomq.recipe.loading import Layer, merge
 from doomq.store.agent_file import StoredAgent
 from doomq.store.provenance import changes
@@ -51,6 +52,10 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
     if inherits_recipe(source, scenario, recipe):
         if source.recipe.teaching_agent or source.recipe.demonstrations:  # it has had its lessons, and they may be gone
             warm |= {"teacher": "none", "demonstrations": ""}
+        warm |= {
+            "discount": schedule.discount(source.recipe, own["steps"]),
+            "anneal_from": 0,
+        }  # its values are for that
         # A shipped agent's own length would be an hour.
         return [Layer(own | warm | {"steps": min(own["steps"], usual["steps"]), "full_steps": 0}, chosen=False)]
     view = source.view
