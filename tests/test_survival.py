@@ -209,7 +209,8 @@ def test_a_full_disk_stops_the_run_with_its_checkpoints_intact(copy, monkeypatch
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_replaces_good_weights(copy):
-    copy.write_recipe(copy.recipe().model_copy(update={"learning_rate": 1e30, "checkpoint_seconds": 45.0}))
+    reckless = {"learning_rate": 1e30, "weight_decay": 0.0, "checkpoint_seconds": 45.0}
+    copy.write_recipe(copy.recipe().model_copy(update=reckless))
     before = copy.agent.read_bytes()
     with pytest.raises(doomq.RunError, match="no longer finite"):
         resume(copy.path, steps=2000)
