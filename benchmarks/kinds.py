@@ -1,0 +1,55 @@
+"""Each kind of scenario that sets the horizon, the frame skip or the rows, with and without its section of `fast`."""
+
+import argparse
+import tempfile
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+import tomli_w
+from common import at_once, fresh_seeds, record, renamed_copy
+from others import fetch
+
+from doomq.bundled import bundled_scenarios
+from doomq.env.scenario import load_scenario
+from doomq.recipe.settings import Recipe
+
+STEPS, EPISODES = 30_000, 20
+FAST = tomllib.loads((files("doomq.recipe") / "named/fast.toml").read_text(encoding="utf-8"))
+TRIALS = {
+    "gallery": ("defend_the_line", "predict_position", "hasard/collateral_damage"),
+    "unarmed": ("health_gathering_supreme", "hasard/remedy_rush", "hasard/volcanic_venture"),
+    "dodging": ("take_cover", "levdoom/dodge_projectiles/default", "levdoom/dodge_projectiles/mancubus"),
+}
+
+
+def without(kind, cfg):
+    """A recipe, beside the cfg, that undoes a kind's section."""
+    rest = {name: field.default for name, field in Recipe.model_fields.items()} | FAST
+    for section in load_scenario(cfg).sections():
+        rest |= FAST["scenarios"][section] if section != kind else {}
+    undone = {name: rest[name] for name in FAST["scenarios"][kind]}
+    (recipe := cfg.with_suffix(".toml")).write_text(tomli_w.dumps({"base": "fast"} | undone))
+    return recipe
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
+    parser.add_argument("--only", nargs="+", choices=TRIALS, default=TRIALS)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = fetch(Path(scratch))
+        for kind in options.only:
+            rows = {}
+            for name in TRIALS[kind]:
+                cfg = renamed_copy(name, folder) if name in bundled_scenarios() else folder / f"{name}.cfg"
+                arms = {"with": "fast", "without": without(kind, cfg)}
+                jobs = [
+                    (cfg, seed, EPISODES, f"--steps={STEPS}", f"--recipe={own}")
+                    for own in arms.values()
+                    for seed in options.seeds
+                ]
+                runs = iter(at_once(jobs))
+                rows[name] = {arm: [next(runs)["mean"]["return"] for _ in options.seeds] for arm in arms}
+            record(f"kind-{kind}", {"seeds": options.seeds, "steps": STEPS, "episodes": EPISODES, "returns": rows})
