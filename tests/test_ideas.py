@@ -197,14 +197,15 @@ def test_a_transform_runs_once_and_reaches_the_online_network_and_the_target(set
     assert torch.equal(found.losses, wanted.losses) and all(map(torch.equal, found.gradients, wanted.gradients))
 
 
-def test_an_automatic_support_makes_room_for_a_transforms_rewards():
+@pytest.mark.parametrize("head", ["gaussian", "scalar"])
+def test_an_automatic_support_makes_room_for_a_transforms_rewards(head):
     def generous(batch):
         batch.rewards = torch.full_like(batch.rewards, 50)
 
-    learner, batch = learner_with(transforms=generous, head="gaussian", discount=0)
-    for update in range(60):
+    learner, batch = learner_with(transforms=generous, head=head, discount=0)
+    for update in range(120):
         learner.set_support(-1, 1)  # as the played rewards would have it
-        learner.update(batch, 0.03, update)
+        learner.update(batch, 0.03 * (1 - update / 120), update)
     assert toy_values(learner.network, [0, 1]) == pytest.approx(np.full((2, 2), 50), abs=2)
 
 

@@ -65,7 +65,8 @@ def test_the_whole_grid_is_checked_before_any_run_starts(tmp_path, keys, message
 
 
 def test_a_failed_run_stops_no_other_and_a_second_sweep_starts_only_what_is_new(tmp_path):
-    study = write_study(tmp_path, grid={"learning_rate": [1e30, 1e-3]}, tests={"brief": {"tics": 8}})
+    rates = {"learning_rate": [1e30, 1e-3]}
+    study = write_study(tmp_path, {"weight_decay": 0}, grid=rates, tests={"brief": {"tics": 8}})
     done = run_doomq("sweep", study, "--json")
     failed, good = json.loads(done.stdout)["runs"]
     assert (done.returncode, failed["status"], good["status"]) == (1, "failed", "finished") and "finite" in failed[

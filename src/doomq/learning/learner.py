@@ -141,6 +141,8 @@ class Learner:
                 self._compiled.configure(self._config)
 
     def set_support(self, low: float, high: float) -> None:
+        if self.network.architecture.atoms == 1:  # a scalar head has no use for one
+            return
         if self._further.transforms and self.updates:  # it keeps the room that their rewards have needed
             low, high = min(low, self.network.support[0].item()), max(high, self.network.support[-1].item())
         support = torch.linspace(low, high, len(self.network.support), device=self._device)
