@@ -39,6 +39,11 @@ def renamed_copy(scenario, folder):
     return copy
 
 
+def untuned_cfg(name, folder):
+    """One that was fetched into the folder, or else a renamed copy of ViZDoom's."""
+    return cfg if (cfg := folder / f"{name}.cfg").exists() else renamed_copy(name, folder)
+
+
 def trained(scenario, seed, episodes, *arguments, tested_on=()):
     """Train, and give what a table of results needs. Its test episodes follow from the seed, so are as fresh."""
     with tempfile.TemporaryDirectory() as run:

@@ -2,20 +2,16 @@
 
 import argparse
 import tempfile
-import tomllib
-from importlib.resources import files
 from pathlib import Path
 
 import tomli_w
-from common import at_once, fresh_seeds, record, renamed_copy
+from common import at_once, fresh_seeds, record, untuned_cfg
 from others import fetch
 
-from doomq.bundled import bundled_scenarios
 from doomq.env.scenario import load_scenario
-from doomq.recipe.settings import Recipe
+from doomq.recipe.loading import merge, read_layers, validate
 
 STEPS, EPISODES = 30_000, 20
-FAST = tomllib.loads((files("doomq.recipe") / "named/fast.toml").read_text(encoding="utf-8"))
 TRIALS = {
     "gallery": ("defend_the_line", "predict_position", "hasard/collateral_damage"),
     "unarmed": ("health_gathering_supreme", "hasard/remedy_rush", "hasard/volcanic_venture"),
@@ -25,10 +21,12 @@ TRIALS = {
 
 def without(kind, cfg):
     """A recipe, beside the cfg, that undoes a kind's section."""
-    rest = {name: field.default for name, field in Recipe.model_fields.items()} | FAST
-    for section in load_scenario(cfg).sections():
-        rest |= FAST["scenarios"][section] if section != kind else {}
-    undone = {name: rest[name] for name in FAST["scenarios"][kind]}
+    sections = load_scenario(cfg).sections()
+    whole, rest = (
+        validate(merge(read_layers("fast", own))[0]).model_dump()
+        for own in (sections, [section for section in sections if section != kind])
+    )
+    undone = {name: value for name, value in rest.items() if value != whole[name]}
     (recipe := cfg.with_suffix(".toml")).write_text(tomli_w.dumps({"base": "fast"} | undone))
     return recipe
 
@@ -43,7 +41,7 @@ if __name__ == "__main__":
         for kind in options.only:
             rows = {}
             for name in TRIALS[kind]:
-                cfg = renamed_copy(name, folder) if name in bundled_scenarios() else folder / f"{name}.cfg"
+                cfg = untuned_cfg(name, folder)
                 arms = {"with": "fast", "without": without(kind, cfg)}
                 jobs = [
                     (cfg, seed, EPISODES, f"--steps={STEPS}", f"--recipe={own}")

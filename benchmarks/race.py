@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import RESULTS, doomq_json, flags, fresh_seeds, record, renamed_copy
+from common import RESULTS, doomq_json, flags, fresh_seeds, record, untuned_cfg
 from matplotlib.figure import Figure
 from others import fetch
 from speed import training
@@ -115,7 +115,7 @@ if __name__ == "__main__":
         folder, seconds = fetch(Path(scratch)), options.seconds
         for name in options.only:
             measure = MEASURES[name]
-            cfg = own if (own := folder / f"{name}.cfg").exists() else renamed_copy(name, folder)
+            cfg = untuned_cfg(name, folder)
             racers = {racer: [] for racer in (*OURS, *PEERS)}
             for seed in options.seeds:
                 played = [ours(cfg, seed, seconds, unaided) for unaided in (True, False)]

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from common import at_once, at_random, flags, fresh_seeds, record, renamed_copy
+from common import at_once, at_random, flags, fresh_seeds, record, untuned_cfg
 from others import fetch
 
 from doomq.statistics import interquartile_mean
@@ -36,8 +36,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder, scenarios = fetch(Path(scratch)), {}
         for name, (measure, best) in (RENAMED | OTHERS).items():
-            cfg = renamed_copy(name, folder) if name in RENAMED else folder / f"{name}.cfg"
-            scenarios[name] = cfg, measure, best
+            scenarios[name] = untuned_cfg(name, folder), measure, best
         jobs = [
             (cfg, seed, EPISODES, *settings, *arguments) for cfg, _, _ in scenarios.values() for seed in options.seeds
         ]
