@@ -216,3 +216,22 @@ def test_optimizers_are_torchs_with_its_defaults(kind, reference):
         optimizer.step([parameter.grad.clone() for parameter in theirs.parameters()], 0.01)
         expected.step()
     assert torch.allclose(ours.weight, theirs.weight, atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [HEADS["fast"], {"target": "soft"}])
+def test_features_that_drift_are_centred_again_and_no_value_changes(settings):
+    recipe = toy_recipe(**settings, pixels="whitened")
+    learner = toy_learner(recipe)
+    batch = some_batch(recipe)
+    frames = torch.from_numpy(batch.frames).flatten(0, 1)
+    learner.update(batch, 0, 0)
+    networks = [own for own in (learner.network, learner.target) if own]
+    for network in networks:
+        network.encoder.layers[0].bias.data += 1
+    before = [toy_values(network, range(8)) for network in networks]
+    assert learner.network.encoder(frames).mean() > 1
+    for seed in range(40):
+        learner.update(batch, 0, seed)
+    for network, values in zip(networks, before, strict=True):
+        assert network.encoder(frames).mean().item() == pytest.approx(0, abs=1e-4)
+        assert toy_values(network, range(8)) == pytest.approx(values, abs=1e-4)

@@ -25,6 +25,7 @@ from doomq.network.model import Network, export, restore
 from doomq.plugins.part import Part, PartError
 
 _WORTH_A_TAPE = 4_000_000  # activations in an update, at most: a tape keeps the memory of every result on the way
+_RECENTRING = 32  # updates apart
 
 
 class UpdateResult(NamedTuple):
@@ -95,6 +96,8 @@ class Learner:
                 for own in filter(None, (network, network.navigator)):
                     own.encoder.calibrate(send(batch.frames, self._device).flatten(0, 1))
             self._target_changed()
+        elif self.updates % _RECENTRING == 0:
+            self._recentre(batch)
         result = self.differentiate(batch, seed)
         if config.weight_decay and (decaying := [own.data for own in self._decaying if own.requires_grad]):
             torch._foreach_mul_(decaying, 1 - rate * config.weight_decay)
@@ -169,6 +172,15 @@ class Learner:
             self._unrestored = {"losses": {}, **parts}
         self._optimizer.restore(parts["optimizer"])
         self.updates = updates
+
+    def _recentre(self, batch: Batch) -> None:
+        if not (self.network.dense and self.network.dense.bias.requires_grad):
+            return
+        drift = self.network.encoder.drift(send(batch.frames, self._device).flatten(0, 1))
+        if drift is not None:
+            for network in filter(None, (self.network, self.target)):
+                network.recentre(drift)
+            self._target_changed()
 
     def _target_changed(self) -> None:
         if self.target and self._config.target != "soft":

@@ -17,6 +17,10 @@ class Encoder(nn.Module):
     def calibrate(self, frames: Tensor) -> None:
         """Told of the first batch, before the first update."""
 
+    def drift(self, frames: Tensor) -> Tensor | None:
+        """If it centres its features: how far off centre they are on these frames, for `Network.recentre`."""
+        return None
+
     def hold_still(self) -> None:
         """Told that these weights, a target network's, will stay as they now are for many updates."""
 
@@ -45,6 +49,10 @@ class ConvolutionalEncoder(Encoder):
                 self.whitening.measure_pixels(frames)
             if not features:
                 self.whitening.measure_features(self._maps(frames))
+
+    @torch.no_grad()
+    def drift(self, frames: Tensor) -> Tensor | None:
+        return self.whitening.drift(self._maps(frames)) if self.whitening else None
 
     def _maps_of_pictures(self, pictures: Tensor) -> Tensor:
         """The plain way, through each layer as a module, for a user's hooks and for ONNX."""

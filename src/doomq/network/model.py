@@ -14,6 +14,7 @@ from doomq.network.fft_encoder import FFTEncoder
 from doomq.network.layers import LSTM, Linear, dropout
 from doomq.network.plugged import PluggedCore, PluggedEncoder, PluggedHead
 from doomq.network.units import twin_of_each_number
+from doomq.network.whitening import Whitening
 
 
 class Network(nn.Module):
@@ -140,6 +141,20 @@ class Network(nn.Module):
             bins = (parameter := self.get_parameter(name)).view(len(parameter) // len(support), len(support), -1)
             bins.copy_(bins[:, below].lerp(bins[:, below + 1], (place - below)[:, None]))
         self.support.copy_(support)
+
+    @torch.no_grad()
+    def recentre(self, drift: Tensor) -> None:
+        """Centre the features again, and move the dense layer's bias to match, so that no output changes.
+
+        As the convolutions learn, the features' mean drifts. Adam then moves all of a unit's weights the same way,
+        which feeds the drift, until the constant drowns the picture in the layer norm and the agent is blind.
+        """
+        whitening = self.encoder.whitening
+        assert self.dense and isinstance(whitening, Whitening)
+        whitening.feature_mean += drift
+        fallen = (drift * whitening.feature_scale).expand(self.architecture.feature_maps[-1]).flatten()
+        self.dense.bias += self.dense.weight[:, : len(fallen)] @ fallen
+        self.match_twins()
 
     def match_twins(self) -> None:
         """Give the second of each pair of twin weights the first one's value."""

@@ -1,4 +1,4 @@
-"""Fixed scalings on both sides of the convolutions, measured on the first batch unless a warm start brought them.
+"""Scalings on both sides of the convolutions, measured on the first batch unless a warm start brought them.
 
 Neighbouring pixels and colours are nearly equal, and most features are the same walls in every frame. Taking that out
 leaves the gradient to what varies, such as a distant monster.
@@ -52,9 +52,16 @@ class Whitening(nn.Module):
 
     def measure_features(self, maps: Tensor) -> None:
         """The mean of each row and filter of maps [N, h, w, filters], and one spread for all."""
-        mean = maps.mean((0, 2)).unsqueeze(1)
-        self.feature_mean.copy_((mean + mean.flip(2)) / 2 if self._architecture.mirror else mean)
+        self.feature_mean.copy_(self._mean(maps))
         self.feature_scale.copy_(((maps - self.feature_mean).square().mean() + 1e-4).rsqrt())
+
+    def drift(self, maps: Tensor) -> Tensor:
+        """How far their mean is from the one that is taken out."""
+        return self._mean(maps) - self.feature_mean
+
+    def _mean(self, maps: Tensor) -> Tensor:
+        mean = maps.mean((0, 2)).unsqueeze(1)
+        return (mean + mean.flip(2)) / 2 if self._architecture.mirror else mean
 
     def fold_into(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """A kernel [filters, ..., patch] on whitened patches, as one on raw bytes: far fewer numbers to scale."""
