@@ -74,7 +74,7 @@ def test_losses_and_gradients_are_torchs(scenario, settings, taught, monkeypatch
         theirs.set_support(-2 - update, 3)
         theirs.update(replay.sample(rng), 3e-3, update)
         for learner in (ours, theirs):
-            learner.set_discount(0.9 - update / 10)
+            learner.anneal(0.9 - update / 10, 1)
         ours.restore(theirs.export(), theirs.updates)
         batch = replay.sample(rng)
         batch.weights[:] *= rng.uniform(0.5, 1, batch.weights.shape)

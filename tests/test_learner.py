@@ -78,7 +78,7 @@ def test_the_values_follow_a_discount_that_changes(head):
     learner, rng = toy_learner(recipe), np.random.default_rng(0)
     replay = toy_replay(recipe, [toy_steps(recipe, [(0, action, 1)], last_state=0) for action in (0, 1)] * 20)
     for update in range(320):
-        learner.set_discount(0.5 if update < 20 else 0.75)
+        learner.anneal(0.5 if update < 20 else 0.75, 0)
         learner.update(replay.sample(rng), 1e-2 * (1 - update / 320), update)
     assert toy_values(learner.network, [0])[0] == pytest.approx([4, 4], abs=0.2)
 

@@ -74,6 +74,28 @@ def test_a_teacher_fades_as_its_pupil_catches_up_and_returns_if_it_collapses():
     assert [after(score) for score in (-50, -25, -12, -5, -12, -25)] == pytest.approx([1, 0.75, 0.1, 0, 0, 0.75])
 
 
+def test_a_teacher_leaves_a_pupil_that_has_stalled_and_returns_if_it_falls_back():
+    fading = Fading(Trial("", score=100, random=0, spread=1, episodes=4, kept=True), pupil=0)
+
+    def after(score):
+        for _ in range(200):
+            fading.follow(score)
+        fading.review()
+        return fading.weight
+
+    beginner, gaining, stalled, alone = (20, 20), (50, 70), (75,), (65, 55, 55, 80)
+    weights = [after(score) for score in (*beginner, *gaining, *stalled, *alone)]
+    assert weights == pytest.approx([0.8, 0.8, 0.5, 0.3, 0, 0, 0.45, 0.45, 0])
+
+
+def test_a_long_run_reviews_its_teacher(monkeypatch):
+    monkeypatch.setattr(Fading, "review", lambda self: vars(self).update(goal=-np.inf, present=False))
+    settings = TAUGHT | {"teacher": right, "anneal_from": 500}
+    run = quietly("basic", settings=settings, steps=3000, callback=lambda row: row["steps"] > 1400)
+    taught = [row["steps"] for row in rows_of(run, "episode") if row.get("taught")]
+    assert 0 < max(taught) < 1200
+
+
 @pytest.mark.parametrize("teacher", ["auto", right, "agent"])
 def test_a_taught_run_resumes_exactly_and_needs_no_file_outside_it(teacher, caplog):
     if teacher == "agent":

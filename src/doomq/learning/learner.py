@@ -136,9 +136,9 @@ class Learner:
                 own.copy_(online)  # such as a BatchNorm's statistics
             self._target_changed()
 
-    def set_discount(self, discount: float) -> None:
-        if discount != self._config.discount:
-            self._config = replace(self._config, discount=discount)
+    def anneal(self, discount: float, weight_decay: float) -> None:
+        before, self._config = self._config, replace(self._config, discount=discount, weight_decay=weight_decay)
+        if discount != before.discount:
             self._graph.forget()
             if self._compiled:
                 self._compiled.configure(self._config)

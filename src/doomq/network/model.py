@@ -153,7 +153,7 @@ class Network(nn.Module):
         assert self.dense and isinstance(whitening, Whitening)
         whitening.feature_mean += drift
         fallen = (drift * whitening.feature_scale).expand(self.architecture.feature_maps[-1]).flatten()
-        self.dense.bias += self.dense.weight[:, : len(fallen)] @ fallen
+        self.dense.bias.add_(self.dense.weight[:, : len(fallen)] @ fallen)
         self.match_twins()
 
     def match_twins(self) -> None:

@@ -5,7 +5,7 @@ import math
 from doomq.recipe.settings import Recipe
 
 FINAL_LEARNING_RATE = 0.02  # of the initial one, after a decay
-MOST_ANNEALING = 4
+MOST_ANNEALING = 3
 _STAGES = 32  # in each doubling of it: the learner has to record its update again for each new discount
 
 
@@ -51,6 +51,16 @@ def discount(recipe: Recipe, steps: int) -> float:
     """It stays as it is once the rate decays, since the values could no longer follow it."""
     steps = min(steps, round(recipe.steps * (1 - recipe.learning_rate_decay)))
     return recipe.discount + (1 - recipe.discount) * (1 - 1 / _annealing(recipe, steps))
+
+
+def weight_decay(recipe: Recipe, steps: int) -> float:
+    """It falls as the steps grow, as a prior's share does: what is learnt from more can be trusted further."""
+    return recipe.weight_decay / _annealing(recipe, steps) ** 2
+
+
+def reviews(recipe: Recipe, steps: int) -> int:
+    """Of a teacher: one at each doubling of an annealed run, while the agent has as long again to learn alone."""
+    return (min(steps, recipe.steps // 2) // recipe.anneal_from).bit_length() if recipe.anneal_from else 0
 
 
 def _annealing(recipe: Recipe, steps: int) -> float:

@@ -22,7 +22,7 @@ from doomq.workers.workspace import Workspace
 _LOOKS = (4, 8, 16, 32, 64)  # episodes each, after which the trial may end
 _SHARE_OF_THE_RUN, _WHILE_AHEAD = 0.05, 0.5  # in steps, after which it has to; more for a lead that is not yet clear
 _CLEAR, _CLEAR_AT_LAST = 4, 2  # standard errors. More at an early look, since there are several and on few episodes
-_BEGINNER_BELOW, _RETURNS_BELOW = 0.4, 0.8  # of the way from random play to the teacher
+_BEGINNER_BELOW, _RETURNS_BELOW, _LEAST_GAIN = 0.4, 0.8, 0.1  # of the way from random play to the teacher
 
 
 @dataclass
@@ -49,6 +49,8 @@ class Fading:
     episodes: int = 0
     beginner: bool = True  # until it has once come a good part of the way
     present: bool = True  # a teacher costs time, so one that is caught up leaves, until the pupil falls well behind
+    goal: float = 1.0  # the progress at which it counts as caught up
+    reviewed: float = 0.0  # the progress at the last review
 
     @property
     def weight(self) -> float:
@@ -62,7 +64,14 @@ class Fading:
             self.episodes += 1
             self.pupil += (score - self.pupil) / min(self.episodes + 3, max(needed, 8), 100)
             self.beginner &= self._progress() < _BEGINNER_BELOW
-            self.present = self._progress() < (1 if self.present else _RETURNS_BELOW)
+            self.present = self._progress() < self.goal * (1 if self.present else _RETURNS_BELOW)
+
+    def review(self) -> None:
+        """A pupil that no longer gains has copied what it can, and more copying would keep it from its own way."""
+        if self.trial.kept:
+            before, self.reviewed = self.reviewed, self._progress()
+            if self.present and self.goal == 1 and _BEGINNER_BELOW <= self.reviewed < before + _LEAST_GAIN:
+                self.goal, self.present = self.reviewed, False
 
     def _progress(self) -> float:
         return (self.pupil - self.trial.random) / (self.trial.score - self.trial.random)

@@ -123,6 +123,10 @@ class Aids:
             if self._fading and own.stage >= self._stage and (not self._has_control or "taught" not in own.episode):
                 self._fading.follow(own.episode[self._config.measure])
 
+    def review(self) -> None:
+        if self._fading:
+            self._fading.review()
+
     def state_dict(self) -> tuple[dict[str, Any], Weights]:
         state: dict[str, Any] = {"stage": self._stage, "scale": self._scale, "teaches": self.teaches}
         state["fading"] = self._fading and asdict(self._fading)

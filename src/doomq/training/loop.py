@@ -96,6 +96,8 @@ class Trainer:
         for game, aids in enumerate(self.aids):
             scales = self.sampler.states["scale"][game :: len(self.aids)]
             aids.follow([own for own in ended if own.game == game], float(scales.mean()))
+            if schedule.reviews(recipe, stats.steps) > schedule.reviews(recipe, stats.steps - count):
+                aids.review()
         if schedule.cycle(recipe, stats.steps) > schedule.cycle(recipe, stats.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
         if self.potential and self.potential.is_due(stats.steps - count, stats.steps):
@@ -131,7 +133,7 @@ class Trainer:
             # Squared: a teacher sees what its pupil cannot, and copying it holds back a pupil that is near.
             self._teacher_loss.weight.fill_(recipe.teacher_loss * fmean(aids.weight**2 for aids in self.aids))
         rate, exponent = schedule.learning_rate(recipe, steps), schedule.importance_exponent(recipe, steps)
-        learner.set_discount(schedule.discount(recipe, steps))
+        learner.anneal(schedule.discount(recipe, steps), schedule.weight_decay(recipe, steps))
         rng = np.random.default_rng(seeds.derive(self._seed, seeds.Stream.SAMPLING, learner.updates))
         while learner.updates < due:
             with self._timing("learning"):

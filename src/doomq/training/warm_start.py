@@ -52,10 +52,8 @@ def warm_layers(source: StoredAgent, scenario: Scenario, layers: list[Layer], re
     if inherits_recipe(source, scenario, recipe):
         if source.recipe.teaching_agent or source.recipe.demonstrations:  # it has had its lessons, and they may be gone
             warm |= {"teacher": "none", "demonstrations": ""}
-        warm |= {
-            "discount": schedule.discount(source.recipe, own["steps"]),
-            "anneal_from": 0,
-        }  # its values are for that
+        ended = source.recipe, own["steps"]  # its weights and values are for the end of its annealing
+        warm |= {"discount": schedule.discount(*ended), "weight_decay": schedule.weight_decay(*ended), "anneal_from": 0}
         # A shipped agent's own length would be an hour.
         return [Layer(own | warm | {"steps": min(own["steps"], usual["steps"]), "full_steps": 0}, chosen=False)]
     view = source.view
