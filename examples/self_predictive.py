@@ -25,8 +25,9 @@ class SelfPredictive(nn.Module):
         return (1 - F.cosine_similarity(guess, wanted, dim=2)) * ~batch.terminal
 
     def after_update(self, network):
-        for own, online in zip(self.average.parameters(), network.encoder.parameters(), strict=True):
-            own.lerp_(online, 0.01)
+        online = network.encoder.state_dict()  # with the features' mean, which moves as the encoder learns
+        for name, own in self.average.state_dict().items():
+            own.lerp_(online[name], 0.01)
 
 
 run = doomq.train("defend_the_center", settings={"losses": SelfPredictive}, steps=40_000)
