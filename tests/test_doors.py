@@ -37,7 +37,7 @@ def test_a_warm_start_keeps_its_whitening_and_support_and_does_not_collapse():
     run = quietly("defend_the_center", init="defend_the_center", settings=FEW, steps=1500)
     before, after = open_agent("defend_the_center").weights, open_agent(run).weights
     kept = {name for name in before if np.array_equal(before[name], after[name])}
-    assert kept == {name for name in before if "whitening" in name or name == "support"}
+    assert kept == {"support", *(f"encoder.whitening.{own}" for own in ("pixel_mean", "pixel_basis", "feature_scale"))}
     assert run.eval["mean"]["kills"] > 22
 
 
