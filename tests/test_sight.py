@@ -1,5 +1,6 @@
 """The aid `sight`, on the real engine."""
 
+import ctypes
 import hashlib
 from types import SimpleNamespace
 
@@ -28,7 +29,21 @@ def test_its_weights_never_change_since_stored_agents_depend_on_them():
 def test_the_kernels_see_what_torch_sees(start, window):
     screen = start("deadly_corridor")[0].state.screen_buffer
     ours, torchs = seer.Seer(window)(screen), seer._in_torch(window)(screen)
-    assert ours.std() > 10 and abs(ours - torchs).max() <= 1 and (ours == torchs).mean() > 0.999
+    assert ours.std() > 10 and abs(ours - torchs).max() <= 3 and abs(ours - torchs).mean() < 0.1
+
+
+@pytest.mark.skipif(not library(), reason="no compiled kernels")
+@pytest.mark.parametrize("wide", [0, 1])
+def test_the_harshest_pictures_overflow_no_integer(wide, monkeypatch):
+    has_vnni = ctypes.c_int.in_dll(library(), "has_vnni")
+    if wide > has_vnni.value:
+        pytest.skip("this processor has no VNNI")
+    monkeypatch.setattr(has_vnni, "value", wide)
+    rng = np.random.default_rng(0)
+    for side, share in (1, 0.5), (4, 0.5), (8, 0.03), (8, 0.97):
+        blocks = (rng.random((120 // side, 160 // side, 3)) < share) * np.uint8(255)
+        screen = blocks.repeat(side, 0).repeat(side, 1)
+        assert abs(seer.Seer(WINDOW)(screen) - seer._in_torch(WINDOW)(screen)).max() <= 5
 
 
 @given(st.integers(0, 114), st.integers(6, 120))

@@ -6,15 +6,15 @@
 import functools
 import threading
 from collections.abc import Callable
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
 from doomq.experience import Weights
-from doomq.network.compiled.library import Step, bound, library, matrix, packed, run, zeros
+from doomq.network.compiled.library import LANES, Fixed, bound, library, run
 
 
 class Layer(NamedTuple):
@@ -36,6 +36,8 @@ SCALE = 32  # between bytes and the network's own numbers
 # Less its mean, a colour's logarithm is the same in any light. The fourth input is the row, which tells of distance.
 LOGARITHM = np.round(np.log1p(np.arange(256) / 6) * 255 / np.log1p(255 / 6)).astype(np.uint8)
 ROWS = np.arange(8, 8 + 2 * HEIGHT, 2, dtype=np.uint8)
+# In the kernels: inputs are this much finer than bytes, and activations, which stay under 200, have room for 512.
+_FINER, _UNIT, _TOP = 128, 1 / 64, 2**15 - 1
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 
@@ -63,44 +65,55 @@ def _seer(start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
 
 
 class Seer:
-    """The network in the compiled kernels, for one window."""
+    """The network in the compiled kernels, for one window. Its numbers are whole multiples of a small unit."""
 
     def __init__(self, window: slice) -> None:
         self._window, self._lock, arrays = window, threading.Lock(), weights()
-        self._colours, self._mean = np.zeros((window.stop - window.start, WIDTH, 4), np.uint8), zeros(16, 4)
-        self._steps: list[Step] = []
-        x = self._colours
-        for at, layer in enumerate(LAYERS):
-            scale = 1 / SCALE if at == 0 else SCALE if at == len(LAYERS) - 1 else 1
-            bias = arrays[f"layers.{at}.bias"] * max(scale, 1)
-            x = self._convolved(x, layer, arrays[f"layers.{at}.weight"] * scale, bias)
-        self._cells = x.reshape(len(x), -1)
+        self._colours = np.zeros((window.stop - window.start, WIDTH, 3), np.uint8)
+        x, unit = np.zeros((*self._colours.shape[:2], 4), np.int16), 1 / (SCALE * _FINER)
+        x[..., 3] = (ROWS[window, None].astype(int) - 128) * _FINER
+        table = LOGARITHM.astype(np.int16) * _FINER
+        self._steps = [bound("look_up", x.ravel(), self._colours.ravel(), x.size // 4, table)]
+        for at, (layer, following) in enumerate(zip_longest(LAYERS, LAYERS[1:])):
+            wanted = _UNIT if following else 1 / SCALE
+            weight, bias = (arrays[f"layers.{at}.{part}"] / wanted for part in ("weight", "bias"))
+            x, unit = self._convolved(x, layer, following, weight * unit, bias), wanted
+        self._seen = x
 
     def __call__(self, screen: np.ndarray) -> np.ndarray:
         with self._lock:
-            cv2.cvtColor(cv2.LUT(screen[self._window], LOGARITHM), cv2.COLOR_RGB2RGBA, self._colours)
-            self._colours[..., 3] = ROWS[self._window, None]
-            self._mean[:] = *cv2.mean(self._colours)[:3], 128
+            self._colours[:] = screen[self._window]
             run(self._steps)
-            cells = cv2.convertScaleAbs(self._cells)
-        strips = cells.view(f"V{len(CHANNELS) * CELL // 2}").reshape(len(cells), WIDTH // CELL, CELL // 2)
-        return np.ascontiguousarray(strips.swapaxes(1, 2)).view(np.uint8).reshape(-1, WIDTH // 2, len(CHANNELS))
+            return self._seen.astype(np.uint8)
 
-    def _convolved(self, x: np.ndarray, layer: Layer, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        (height, width, depth), (above, beside) = x.shape, layer.padding
-        if beside:
-            padded = zeros(height + 2 * above, width + 2 * beside, depth)
-            self._steps.append(functools.partial(np.copyto, padded[above:-above, beside:-beside], x))
-            x = padded
-        corners = np.ix_(range(0, height, layer.stride), range(0, width, layer.stride))
-        starts = np.ravel_multi_index(corners, x.shape[:2]) * depth
-        kernel, fill = packed(np.ascontiguousarray(weight.transpose(2, 3, 1, 0)).reshape(-1, layer.filters))
-        fill()
-        y, mean = zeros(*starts.shape, layer.filters), self._mean.ravel() if x is self._colours else None
-        windows = starts.ravel(), layer.kernel, layer.dilation * x.shape[1] * depth, matrix(24, weight[0].size)
-        biases = np.broadcast_to(bias, (2, layer.filters))
-        self._steps.append(bound("convolve", y.reshape(-1, layer.filters), x.ravel(), mean, *windows, kernel, biases))
+    def _convolved(
+        self, x: np.ndarray, layer: Layer, following: Layer | None, weight: np.ndarray, bias: np.ndarray
+    ) -> np.ndarray:
+        """Both come with the padding that their layers need."""
+        starts = _places(x)[:: layer.stride, :: layer.stride]
+        height, width = np.subtract(starts.shape, np.multiply(layer.padding, 2))
+        if following:
+            above, beside = following.padding
+            y = np.zeros((height + 2 * above, width + 2 * beside, layer.filters), np.int16)
+            ends, apart, top = _places(y)[above : above + height, beside : beside + width], LANES, _TOP
+        else:  # each strip of filters is one row of a cell
+            y = np.zeros((height * CELL // 2, width * CELL // 2, len(CHANNELS)), np.int16)
+            ends, apart, top = _places(y)[:: CELL // 2, :: CELL // 2], y[0].size, 255
+        # The finest grain at which no sum can overflow, whatever the picture.
+        grain = np.maximum(abs(weight).sum((1, 2, 3)) / 65_000, abs(weight).max((1, 2, 3)) / _TOP)
+        kernel = np.round(weight.transpose(2, 3, 1, 0) / grain).astype(np.int16)
+        kernel = kernel.reshape(-1, 2, layer.filters // LANES, LANES).transpose(2, 0, 3, 1)
+        fixed = Fixed(
+            y, x, kernel, starts[:height, :width], ends, grain, bias + 0.5, ends.size,
+            layer.kernel, layer.kernel * x.shape[2], layer.dilation * x[0].size, len(kernel), apart, top,
+        )  # fmt: skip
+        self._steps.append(bound("convolve_fixed", fixed))
         return y
+
+
+def _places(array: np.ndarray) -> np.ndarray:
+    """Where each pixel's numbers begin."""
+    return np.arange(0, array.size, array.shape[2]).reshape(array.shape[:2])
 
 
 def _in_torch(window: slice) -> Callable[[np.ndarray], np.ndarray]:

@@ -6,6 +6,9 @@
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #define FOR(i, count) for (long i = 0; i < (count); i++)
 #define UNROLLED(i, count) _Pragma("clang loop unroll(full)") FOR(i, count)
@@ -180,6 +183,85 @@ void standardise(const Matrix *features, const Matrix *maps, const float *mean, 
     const float factor = *scale;
     FOR(i, maps->rows) FOR(j, maps->columns) row(features, i)[j] = (row(maps, i)[j] - mean[j]) * factor;
 }
+
+// Sight, in 16-bit integers, of which a core multiplies twice as many at once. Their sums are exact
+
+typedef int16_t Shorts __attribute__((vector_size(2 * LANES), aligned(2)));
+typedef int32_t Pair __attribute__((aligned(2), may_alias));
+typedef int32_t Sums __attribute__((vector_size(4 * LANES), aligned(2)));
+
+// Each colour's entry in the table, less that colour's mean. Every fourth number of x is left as it is.
+void look_up(int16_t *restrict x, const uint8_t *colours, long count, const int16_t *table) {
+    long sums[3] = {0};
+#pragma clang loop vectorize(disable)
+    FOR(i, count) UNROLLED(c, 3) sums[c] += x[4 * i + c] = table[colours[3 * i + c]];
+    Shorts means;
+    FOR(n, LANES) means[n] = n % 4 < 3 ? (sums[n % 4] + count / 2) / count : 0;
+    FOR(n, 4 * count / LANES) ((Shorts *)x)[n] -= means;
+}
+
+// One layer, with its ReLU. Window i is as in `gather`, and its results go to ends[i], `apart` from strip to strip.
+typedef struct {
+    int16_t *y, *x, *kernel;  // the kernel is [strips, pairs of inputs, LANES, 2]
+    long *starts, *ends;
+    float *scale, *bias;
+    long count, side, run, pitch, strips, apart, top;
+} Fixed;
+
+// Each lane gains the products of its two weights with the two numbers in `pair`. No compiler finds these by itself.
+typedef void AddProducts(Sums *sums, int32_t pair, const int16_t *weights);
+
+#ifdef __x86_64__
+#define WITH_VNNI __attribute__((target("avx512bw,avx512vnni"), min_vector_width(512)))
+
+INLINE void add_products(Sums *sums, int32_t pair, const int16_t *weights) {
+    typedef int32_t Half __attribute__((vector_size(2 * LANES)));
+    UNROLLED(h, 2) ((Half *)sums)[h] += (Half)_mm256_madd_epi16(_mm256_set1_epi32(pair), ((const __m256i_u *)weights)[h]);
+}
+
+WITH_VNNI INLINE void add_wide_products(Sums *sums, int32_t pair, const int16_t *weights) {
+    // The compiler would split its intrinsic in two.
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(*sums) : "v"(*(const Sums *)weights), "v"(_mm512_set1_epi32(pair)));
+}
+#else
+#define WITH_VNNI
+#define add_wide_products add_products
+
+INLINE void add_products(Sums *sums, int32_t pair, const int16_t *weights) {
+    const Sums both = *(const Sums *)weights;
+    UNROLLED(n, 2) {
+        const Shorts own = __builtin_convertvector(both >> 16 * n, Shorts), number = (Shorts){0} + (int16_t)(pair >> 16 * n);
+        *sums += __builtin_convertvector(own, Sums) * __builtin_convertvector(number, Sums);
+    }
+}
+#endif
+
+INLINE void fixed_tiles(const int height, AddProducts add, const Fixed *layer) {
+    const Fixed l = *layer;
+    FOR(s, l.strips) for (long i = 0; i < l.count; i += height) {
+        const int16_t *weights = l.kernel + s * l.side * l.run * LANES, *left = l.x + l.starts[i];
+        const long step = l.starts[1] - l.starts[0];
+        Sums sums[2 * TILE] = {0};
+        FOR(y, l.side) {
+#pragma clang loop unroll(disable)
+            for (long k = y * l.pitch; k < y * l.pitch + l.run; k += 2, weights += 2 * LANES)
+                UNROLLED(r, height) add(sums + r, *(const Pair *)(left + r * step + k), weights);
+        }
+        UNROLLED(r, height) {
+            const Vector sum = __builtin_convertvector(sums[r], Vector) * ((Vector *)l.scale)[s] + ((Vector *)l.bias)[s];
+            const Sums whole = __builtin_elementwise_max(__builtin_convertvector(sum, Sums), (Sums){0});
+            *(Shorts *)(l.y + l.ends[i + r] + s * l.apart) =
+                __builtin_convertvector(__builtin_elementwise_min(whole, (Sums){0} + (int)l.top), Shorts);
+        }
+    }
+}
+
+int has_vnni;  // as has_avx512
+
+WITH_VNNI static void wide_fixed(const Fixed *layer) { fixed_tiles(10, add_wide_products, layer); }
+
+// Each row of its results is a multiple of 10 windows long.
+void convolve_fixed(const Fixed *layer) { has_vnni ? wide_fixed(layer) : fixed_tiles(5, add_products, layer); }
 
 // LayerNorm and its ReLU
 

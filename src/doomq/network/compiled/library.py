@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 LANES = 16  # as in kernels.c
-_AVX2, _FMA, _AVX512 = 11, 12, 13  # OpenCV's numbers for them
+_AVX2, _FMA, _AVX512, _VNNI = 11, 12, 13, 23  # OpenCV's numbers for them
 Step = Callable[[], Any]
 
 
@@ -30,7 +30,8 @@ def library() -> ctypes.CDLL | None:
         return None
     kernels = ctypes.CDLL(str(path))
     kernels.temporal_difference.restype = ctypes.c_float
-    ctypes.c_int.in_dll(kernels, "has_avx512").value = cv2.checkHardwareSupport(_AVX512)
+    for name, feature in ("has_avx512", _AVX512), ("has_vnni", _VNNI):
+        ctypes.c_int.in_dll(kernels, name).value = cv2.checkHardwareSupport(feature)
     return kernels
 
 
@@ -42,6 +43,17 @@ class Head(ctypes.Structure):
     _fields_ = [
         ("groups", ctypes.c_long), ("sizes", ctypes.c_void_p), ("atoms", ctypes.c_long), ("support", ctypes.c_void_p),
     ]  # fmt: skip
+
+
+class Fixed(ctypes.Structure):
+    _fields_ = [
+        *((name, ctypes.c_void_p) for name in ("y", "x", "kernel", "starts", "ends", "scale", "bias")),
+        *((name, ctypes.c_long) for name in ("count", "side", "run", "pitch", "strips", "apart", "top")),
+    ]
+
+    def __init__(self, *fields: np.ndarray | int) -> None:
+        self._arrays = [np.ascontiguousarray(own) for own in fields if isinstance(own, np.ndarray)]
+        super().__init__(*(own.ctypes.data for own in self._arrays), *fields[len(self._arrays) :])
 
 
 def bound(kernel: str, *arguments: Any) -> Step:
@@ -75,7 +87,7 @@ def packed(factor: np.ndarray) -> tuple[np.ndarray, Step]:
 
 def _argument(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
-        kinds = {int: ctypes.c_long, float: ctypes.c_float, Head: ctypes.pointer}
+        kinds = {int: ctypes.c_long, float: ctypes.c_float, Head: ctypes.pointer, Fixed: ctypes.pointer}
         return value if value is None else kinds[type(value)](value)  # type: ignore[operator]
     if value.ndim == 1:
         assert value.flags.c_contiguous
