@@ -118,6 +118,23 @@ def test_training_tests_and_evaluation_never_share_a_seed(seed, player, episode)
     assert len(tests) == 100 and 2 * 10**9 <= seeds.training_episode(seed, player, episode) < 2**32
 
 
+@pytest.mark.parametrize("scenario", ["take_cover", "deathmatch"])
+def test_a_long_run_stops_playing_at_random_as_soon_as_a_short_one(scenario):
+    for steps in 40_000, 2_000_000:
+        recipe = plan_run(load_scenario(scenario), "fast", {"steps": steps}).recipe
+        found = [schedule.epsilon(recipe, at) for at in (0, 1000, 2000, 9000)]
+        assert found == pytest.approx([1, (1 + recipe.epsilon_end) / 2, recipe.epsilon_end, recipe.epsilon_end])
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [({"epsilon_until": 1.5}, "whole steps"), ({"epsilon_from": 0.5, "epsilon_until": 100}, "is after")],
+)
+def test_an_epsilon_until_that_is_neither_a_later_share_nor_later_steps_is_refused(settings, why):
+    with pytest.raises(InputError, match=why):
+        plan_run(load_scenario("take_cover"), "fast", settings)
+
+
 def test_more_cores_mean_more_workers_for_the_same_players():
     blueprint = plan_run(load_scenario("basic"), "fast", {"players": 8})
     shares = [share_cores(blueprint, list(range(cores))).shares for cores in (1, 2, 4, 64)]

@@ -32,7 +32,7 @@ def updates_due(recipe: Recipe, steps: int) -> int:
 
 def epsilon(recipe: Recipe, steps: int) -> float:
     done = epoch_at(recipe, steps) / max(1, epochs(recipe) - 1) if recipe.epsilon_by_epoch else steps / recipe.steps
-    return _ramp(done, recipe.epsilon_from, recipe.epsilon_until, recipe.epsilon_start, recipe.epsilon_end)
+    return _ramp(done, recipe.epsilon_from, recipe.share_until_epsilon_end, recipe.epsilon_start, recipe.epsilon_end)
 
 
 def learning_rate(recipe: Recipe, steps: int) -> float:

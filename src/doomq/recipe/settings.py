@@ -230,7 +230,7 @@ class Recipe(BaseModel):
     epsilon_start: Share = 1.0
     epsilon_end: Share = 0.01
     epsilon_from: Share = 0.0
-    epsilon_until: Share = 1.0
+    epsilon_until: Real = Field(1.0, ge=0)  # a share of the run or, above 1, a count of steps
     epsilon_by_epoch: bool = False
     epsilon_hold: Whole = Field(1, ge=1)
 
@@ -286,6 +286,10 @@ class Recipe(BaseModel):
         return self.steps < self.full_steps
 
     @property
+    def share_until_epsilon_end(self) -> float:
+        return self.epsilon_until / (self.steps if self.epsilon_until > 1 else 1)
+
+    @property
     def is_shaped(self) -> bool:
         """Whether the training reward is other than the scenario's own, hints apart."""
         weights = [*self.shaping.values(), *self.shaping_rise.values(), *self.shaping_fall.values(), self.death_reward]
@@ -339,7 +343,8 @@ class Recipe(BaseModel):
             (self.navigator and self.sequence < 2, "navigator needs a sequence of at least 2"),
             (self.demonstrations and self.teacher != "none", "demonstrations are the teacher; set teacher=none"),
             (self.weight_decay * self.learning_rate >= 1, "weight_decay × learning_rate must be below 1"),
-            (self.epsilon_from > self.epsilon_until, "epsilon_from is after epsilon_until"),
+            (self.epsilon_until > 1 and self.epsilon_until % 1, "epsilon_until is a share up to 1, or whole steps"),
+            (self.epsilon_from > self.share_until_epsilon_end, "epsilon_from is after epsilon_until"),
             (self.replay < least_replay, f"replay needs {least_replay} steps for these players, chunk and sequence"),
         ]:
             if wrong:

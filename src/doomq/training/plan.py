@@ -43,7 +43,7 @@ _ENGINE_BYTES = 30 << 20
 # to be worth its synchronisation.
 _STEP_COST = 12_000_000
 _THREAD_WORTH = 200_000_000
-_BOT_COST, _SIGHT_COST = 3_000_000, 16_000_000  # a step
+_BOT_COST, _SIGHT_COST = 3_000_000, 7_000_000  # a step
 _UPDATE_OVERHEAD = 130_000_000
 _COMPILED = 0.4  # of an update's time in torch
 
