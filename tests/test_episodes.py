@@ -13,6 +13,7 @@ from doomq.bundled import bundled_scenarios
 from doomq.env.scenario import needs_of
 from doomq.machine import allowed_cores
 from doomq.store.checkpoint import read_arrays
+from doomq.training.balance import Balance
 from doomq.training.plan import CorePlan
 
 MOVING = {"buttons": ["ATTACK", "MOVE_FORWARD", "MOVE_LEFT", "TURN_LEFT"], "crop": [0, 1], "weapon": True, "hud": True}
@@ -56,6 +57,28 @@ def test_a_run_does_not_depend_on_how_its_environments_are_shared_out(settings, 
         return outcome(quietly("basic", settings=SMALL | {"players": 3} | settings, steps=300).run)
 
     assert shared(3) == shared(1, 2)
+
+
+@pytest.mark.parametrize(
+    "scenarios", [["deadly_corridor"], ["defend_the_line", "defend_the_center"], ["basic_audio"], ["cig"]]
+)
+def test_a_run_does_not_depend_on_when_its_environments_change_workers(scenarios, monkeypatch):
+    monkeypatch.setattr("doomq.machine.allowed_cores", lambda: (allowed_cores() * 2)[:2])
+    monkeypatch.setattr("doomq.training.launch.share_cores", lambda _, cores, on_gpu: CorePlan(cores[:1], [1, 2]))
+    settings = SMALL | {"players": 3, "time_limit": 160, "test_episodes": 0, "eval_episodes": 1, "curriculum": []}
+
+    def moved(*rounds):
+        seen = []
+
+        def shares(_, now, *seconds):
+            seen.append(now)
+            return now[::-1] if len(seen) in rounds else now
+
+        monkeypatch.setattr(Balance, "shares", shares)
+        return outcome(quietly(scenarios, settings=settings, steps=240).run), seen.count([2, 1])
+
+    (still, never), (moving, rounds) = moved(), moved(2, 6, 7)
+    assert (never, rounds) == (0, 7) and moving == still
 
 
 def test_tics_count_up_to_a_levels_exit():

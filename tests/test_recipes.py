@@ -6,6 +6,7 @@ from doomq import InputError, machine, seeds
 from doomq.env.scenario import load_scenario
 from doomq.recipe import schedule
 from doomq.recipe.loading import load_recipe, named_recipes, parse_overrides, to_toml
+from doomq.training.balance import Balance
 from doomq.training.plan import check_memory, plan_run, share_cores
 
 
@@ -146,6 +147,25 @@ def test_the_learners_core_takes_more_environments_where_their_steps_are_dear():
         return share_cores(plan_run(load_scenario("take_cover"), "fast", settings), [0, 1]).shares[:-1]
 
     assert [taken(), taken(sight=False), taken(ratio="1:1")] == [[3], [2], []]
+
+
+@pytest.mark.parametrize(
+    ("learning", "now", "wanted"),
+    [(0, [1, 7], [4, 4]), (4, [2, 6], [2, 6]), (6, [3, 5], [1, 7]), (99, [1, 7], [1, 7]), (1, [1, 4, 3], [2, 3, 3])],
+)
+def test_environments_move_until_neither_core_waits(learning, now, wanted):
+    """Each one takes a tenth of a second, in which `learning` is counted too."""
+    balance = Balance()
+    for _ in range(50):
+        now = balance.shares(now, (learning + now[0]) / 10, max(now[1:]) / 10)
+    assert now == wanted
+
+
+def test_environments_seldom_move_back_and_forth():
+    balance, history = Balance(), [[2, 6]]
+    for _ in range(10_000):  # whichever core has the third one is the slower
+        history.append(balance.shares(history[-1], *((2, 1) if history[-1][0] > 2 else (1, 2))))
+    assert 2 < sum(map(list.__ne__, history, history[1:])) < 15
 
 
 def test_a_recipes_many_players_give_way_to_a_small_replay_and_the_users_do_not():

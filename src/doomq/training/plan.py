@@ -24,6 +24,7 @@ from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import flattened
 from doomq.recipe.unused import unused_settings
 from doomq.store.agent_file import StoredAgent
+from doomq.training.balance import shares_with
 from doomq.training.stored import with_teacher
 from doomq.training.warm_start import inherits_recipe, warm_layers, warm_start
 
@@ -264,7 +265,7 @@ def describe(blueprint: Blueprint) -> dict[str, Any]:
 
 
 def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False) -> CorePlan:
-    """Split the cores by the recipe's arithmetic, never by a timing, so that the split repeats."""
+    """By the recipe's arithmetic, never by a timing: the learner's rounding depends on its threads."""
     recipe = blueprint.recipe
     forward = blueprint.architecture.multiplications
     update = _frames_per_update(recipe) * forward * 3
@@ -272,7 +273,7 @@ def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False
     wanted = math.floor(len(cores) * learning / (learning + _STEP_COST + forward) + 0.2)
     threads = 1 if on_gpu else max(1, min(wanted, update // _THREAD_WORTH))
     workers = min(recipe.players, max(1, len(cores) - threads))
-    # Where the engines take longer than the learner, its core takes some of them.
+    # Where the engines take longer than the learner, its core takes some of them. `Balance` corrects how many.
     step = _STEP_COST + forward + _BOT_COST * max(stage.bots for stage in blueprint.env.stages)
     step += _SIGHT_COST * recipe.sight
     busy = (learning + _UPDATE_OVERHEAD * recipe.updates_per_step) / step
@@ -283,8 +284,7 @@ def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False
         range(1 + (recipe.players - workers) * helps),
         key=lambda own: max(own + busy * recipe.players, math.ceil((recipe.players - own) / workers)),
     )
-    shares = [len(range(w, recipe.players - own, workers)) for w in range(workers)]
-    return CorePlan(cores[:threads], [own, *shares] if own else shares)
+    return CorePlan(cores[:threads], shares_with(own, recipe.players, workers))
 
 
 def _frames_per_update(recipe: Recipe) -> int:

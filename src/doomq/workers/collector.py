@@ -1,6 +1,7 @@
 """Training experience from a worker's environments, which act as one batch."""
 
 import logging
+import time
 import zlib
 from collections import deque
 
@@ -36,6 +37,7 @@ def collect(workspace: Workspace, layout: Layout, assignment: Assignment, chunk:
 
     With no weights in `layout`, the trainer's network gives the action values.
     """
+    workspace.hold(range(assignment.first, assignment.first + len(assignment.steps)))
     collector, everyone = _Collector(workspace, assignment, chunk), np.arange(len(workspace.envs))
     buffers = workspace.buffers(chunk.config)
     if layout:
@@ -96,6 +98,7 @@ class _Collector:
                 self._reset(row, workspace.hear())
             env.scale = float(self._states["scale"][row])
             env.hint_weights = self._guidance[row].hint_weights or env.hint_weights
+        self._began = time.perf_counter()
 
     def playing(self, rows: np.ndarray) -> np.ndarray:
         return rows[self._taken[rows] < self._steps[rows]]
@@ -152,7 +155,8 @@ class _Collector:
     def rollout(self) -> Rollout:
         self._states["index"] = [len(env.actions) for env in self._envs]
         self._states["scale"] = [env.scale for env in self._envs]
-        return Rollout(self._counts, self._states, [ending for own in self._ended for ending in own])
+        ended = [ending for own in self._ended for ending in own]
+        return Rollout(self._counts, self._states, ended, time.perf_counter() - self._began)
 
     def _choose(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         config, spec = self._chunk.config, self._spec

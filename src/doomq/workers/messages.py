@@ -73,6 +73,7 @@ class Rollout(NamedTuple):
     counts: np.ndarray  # of each environment's records
     states: np.ndarray
     ended: list[Ending]
+    seconds: float = 0.0  # of play
 
 
 class ValuesRequest(NamedTuple):

@@ -34,6 +34,10 @@ Result = TypeVar("Result")
 Job = Callable[Concatenate[Workspace, Arguments], Result]
 
 
+def ranges_of(shares: Sequence[int]) -> list[range]:
+    return [range(*bounds) for bounds in itertools.pairwise(itertools.accumulate(shares, initial=0))]
+
+
 class Worker:
     def __init__(self, pool: "Pool", envs: range, core: int) -> None:
         self._pool, self.envs, self.core = pool, envs, core
@@ -141,9 +145,8 @@ class Pool:
         self.warned: set[str] = set()
         self.shared_file = shared_file()
         self._idle_cores = list(cores[: len(cores) - len(shares)])
-        bounds = itertools.pairwise(itertools.accumulate(shares, initial=0))
-        places = zip(bounds, cores[len(self._idle_cores) :], strict=True)
-        self.collectors = [Worker(self, range(*envs), core) for envs, core in places]
+        places = zip(ranges_of(shares), cores[len(self._idle_cores) :], strict=True)
+        self.collectors = [Worker(self, envs, core) for envs, core in places]
         self._workers = list(self.collectors)
         self.beside_learner = [] if self._idle_cores else self.collectors[:1]  # which has the first core
 

@@ -6,33 +6,26 @@ import os
 import queue
 import sys
 import traceback
-from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import cv2
 
-from doomq.env.config import EnvConfig
 from doomq.env.engine import start_watchdog
-from doomq.env.env import Env
 from doomq.errors import RunError
 from doomq.machine import keep_freed_memory, never_preempt_on_wake, pin
 from doomq.workers import lifeline
-from doomq.workers.messages import is_taught
 from doomq.workers.workspace import Workspace
 
 
-def _start_envs(configs: list[EnvConfig], envs: range, core: int) -> list[Env]:
-    # Engines start on any free core.
-    with ThreadPoolExecutor(2) as starter:
-        games = len(configs)
-        started = list(starter.map(lambda env: Env(configs[env % games], taught=is_taught(env, games)), envs))
-    # Waking an engine on another core costs more than its step.
+def _started(workspace: Workspace, envs: range, core: int) -> Workspace:
+    workspace.hold(envs)  # on any free core
+    # Waking an engine on another core costs more than its step. Later ones inherit this.
     pin([core])
-    for env in started:
+    for env in workspace.envs:
         env.engine.pin([core])
-    return started
+    return workspace
 
 
 def serve(channel: Connection, shared_file: int) -> None:
@@ -46,8 +39,8 @@ def serve(channel: Connection, shared_file: int) -> None:
     workspace = None
     while True:
         try:
-            workspace = workspace or Workspace(
-                configs, architecture, _start_envs(configs, envs, core), shared_file, tell, channel.recv
+            workspace = workspace or _started(
+                Workspace(configs, architecture, [], shared_file, tell, channel.recv), envs, core
             )
             job, arguments, named = channel.recv()
             result = job(workspace, *arguments, **named)

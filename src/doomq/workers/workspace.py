@@ -1,17 +1,20 @@
 """What a worker keeps between jobs. A job is any module-level function that takes this first."""
 
+import contextlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from doomq.env.config import EnvConfig
+from doomq.env.engine import EngineFailure
 from doomq.env.env import Env
 from doomq.experience import Weights
 from doomq.network.architecture import Architecture
 from doomq.policy.fast import Policy
 from doomq.workers.buffers import Buffers
-from doomq.workers.messages import CollectorConfig
+from doomq.workers.messages import CollectorConfig, is_taught
 
 Kept = TypeVar("Kept")
 
@@ -25,6 +28,7 @@ class Workspace:
     tell: Callable[[Any], None] = lambda _: None  # the trainer, in the middle of a job
     hear: Callable[[], Any] = list  # its answer
     game: int = 0  # the scenario that the present job is about
+    first: int = 0  # the place of `envs` among the run's
     _spares: dict[int, Env] = field(default_factory=dict)
     _kept: tuple[Any, Any] | None = None
     _buffers: Buffers | None = None
@@ -43,6 +47,18 @@ class Workspace:
     @cached_property
     def policy(self) -> Policy:
         return Policy(self.architecture)
+
+    def hold(self, wanted: range) -> None:
+        """Have these of the run's environments, and no others."""
+        held, games = dict(enumerate(self.envs, self.first)), len(self.configs)
+        for env in held.keys() - wanted:
+            with contextlib.suppress(EngineFailure):  # it has been killed by then
+                held[env].engine.close()
+        if new := [env for env in wanted if env not in held]:
+            with ThreadPoolExecutor(2) as starter:
+                started = starter.map(lambda env: Env(self.configs[env % games], taught=is_taught(env, games)), new)
+                held |= zip(new, started, strict=True)
+        self.envs, self.first = [held[env] for env in wanted], wanted.start
 
     def buffers(self, config: CollectorConfig) -> Buffers:
         self._buffers = self._buffers or Buffers(self.shared_file, self.architecture, config)
