@@ -5,6 +5,7 @@ A score is that of the training episodes, random choices included. The clock sta
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -14,11 +15,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import RESULTS, doomq_json, flags, fresh_seeds, record, untuned_cfg
+from common import RESULTS, fresh_seeds, record, this_machine, untuned_cfg
 from matplotlib.figure import Figure
 from others import fetch
 from speed import training
 
+import doomq
 from doomq import machine
 from doomq.env.scenario import load_scenario
 from doomq.store.folder import RunFolder
@@ -26,18 +28,21 @@ from doomq.training.plan import plan_run
 
 HERE = Path(__file__).resolve().parent
 MEASURES = {"battle": "kills", "health_gathering_supreme": "mean_health", "hasard/remedy_rush": "return"}
-OURS, PEERS = ("doomq, unaided", "doomq, default"), ("Sample Factory", "Stable-Baselines3 PPO")
+RACERS = {
+    "unaided": "doomq, unaided", "default": "doomq, default", "appo": "Sample Factory", "ppo": "Stable-Baselines3 PPO",
+}  # fmt: skip
 WINDOW, POINTS = 0.15, 40  # a point is the mean of the episodes that ended in this share of the race before it
 
 
 def ours(cfg, seed, seconds, unaided):
-    """Its schedules need a length, which a short trial of its speed gives."""
+    """Its schedules need a length, which a short trial of its speed gives. It is stopped if that was too long."""
     settings = {"unaided": unaided, "test_episodes": 0, "eval_episodes": 1}
-    speed = training(plan_run(load_scenario(cfg), "fast", settings), machine.allowed_cores(), duration=3)["steps/s"]
+    speed = training(plan_run(load_scenario(cfg), "fast", settings), machine.allowed_cores(), duration=5)["steps/s"]
     with tempfile.TemporaryDirectory() as out:
-        doomq_json(
-            "train", cfg, "--seed", seed, "--out", out, "--no-report", "--steps", int(speed * seconds), *flags(settings)
-        )
+        doomq.train(
+            cfg, settings=settings, steps=int(speed * seconds), seed=seed, out=out, progress=False, report=False,
+            callback=lambda row: row.get("seconds", 0) > seconds,
+        )  # fmt: skip
         rows = RunFolder(Path(out)).read_metrics()
     clock = np.transpose([(row["steps"], row["seconds"]) for row in rows if row["kind"] == "progress"])
     return [
@@ -79,10 +84,21 @@ def scores_of(runs, seconds):
 
 def verdict(racers, seconds):
     """Ours has arrived once its mean over the seeds no longer falls below the better peer's final one."""
-    means = {name: scores_of(runs, seconds).mean(0) for name, runs in racers.items()}
-    behind = np.flatnonzero(means[OURS[0]] < max(means[name][-1] for name in PEERS)).max(initial=-1)
+    means = {name: scores_of(runs, seconds).mean(0) for name, runs in racers.items() if runs}
+    if len(means) < len(RACERS):
+        return {}
+    unaided, _, *peers = means.values()
+    behind = np.flatnonzero(unaided < max(mean[-1] for mean in peers)).max(initial=-1)
     sooner = seconds / times(seconds)[behind + 1] if behind + 1 < POINTS else None
     return {"final": {name: round(mean[-1], 2) for name, mean in means.items()}, "times sooner": sooner}
+
+
+def recorded(name, seconds):
+    """The runs so far. Those of another machine or length cannot be compared."""
+    race = json.loads((RESULTS / f"{name}.json").read_text())
+    if (race["machine"], race["seconds"]) != (this_machine(), seconds):
+        raise SystemExit(f"{name} was run for {race['seconds']:g} s on {race['machine']}; leave out --add")
+    return race["racers"]
 
 
 def plot():
@@ -91,7 +107,7 @@ def plot():
     figure = Figure((10, 3), layout="constrained")
     for axes, file in zip(figure.subplots(1, len(files), squeeze=False)[0], files, strict=True):
         race = json.loads(file.read_text())
-        for racer, runs in race["racers"].items():
+        for racer, runs in (own for own in race["racers"].items() if own[1]):
             scores, at = scores_of(runs, race["seconds"]), times(race["seconds"])
             (line,) = axes.plot(at, scores.mean(0), label=racer)
             axes.fill_between(at, scores.min(0), scores.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
@@ -110,21 +126,25 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=fresh_seeds())
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--racers", nargs="+", choices=RACERS, default=RACERS)
+    parser.add_argument(
+        "--add", action="store_true", help="keep the recorded runs, and make only those that are missing"
+    )
     options = parser.parse_args()
+    pythons, seconds = {"appo": options.sample_factory, "ppo": sys.executable}, options.seconds
     with tempfile.TemporaryDirectory() as scratch:
-        folder, seconds = fetch(Path(scratch)), options.seconds
-        for name in options.only:
-            measure = MEASURES[name]
-            cfg = untuned_cfg(name, folder)
-            racers = {racer: [] for racer in (*OURS, *PEERS)}
-            for seed in options.seeds:
-                played = [ours(cfg, seed, seconds, unaided) for unaided in (True, False)]
-                played += [
-                    peer(*own, cfg, seed, seconds)
-                    for own in [(options.sample_factory, "appo.py"), (sys.executable, "ppo.py")]
-                ]
-                for runs, episodes in zip(racers.values(), played, strict=True):
-                    runs.append({"seed": seed, "episodes": len(episodes), "curve": curve(episodes, measure, seconds)})
-            result = {"measure": measure, "seconds": seconds, "racers": racers}
-            record(f"race-{Path(name).name}", result | verdict(racers, seconds))
+        folder = fetch(Path(scratch))
+        for scenario in options.only:
+            cfg, measure, name = untuned_cfg(scenario, folder), MEASURES[scenario], f"race-{Path(scenario).name}"
+            racers = recorded(name, seconds) if options.add else {racer: [] for racer in RACERS.values()}
+            for seed, racer in itertools.product(options.seeds, options.racers):
+                if seed in [run["seed"] for run in racers[RACERS[racer]]]:
+                    continue
+                if racer in pythons:
+                    episodes = peer(pythons[racer], f"{racer}.py", cfg, seed, seconds)
+                else:
+                    episodes = ours(cfg, seed, seconds, racer == "unaided")
+                run = {"seed": seed, "episodes": len(episodes), "curve": curve(episodes, measure, seconds)}
+                racers[RACERS[racer]].append(run)
+                record(name, {"measure": measure, "seconds": seconds, "racers": racers} | verdict(racers, seconds))
     plot()
