@@ -8,6 +8,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import SMALL, break_off, outcome, planned, quietly, run_doomq
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import doomq
 from doomq.network.compiled.library import library
 from doomq.sight import seer
+from doomq.sight.module import unfolded
 from doomq.store.folder import RunFolder
 
 WINDOW = slice(40, 104)
@@ -29,7 +31,20 @@ def test_its_weights_never_change_since_stored_agents_depend_on_them():
 def test_the_kernels_see_what_torch_sees(start, window):
     screen = start("deadly_corridor")[0].state.screen_buffer
     ours, torchs = seer.Seer(window)(screen), seer._in_torch(window)(screen)
-    assert ours.std() > 10 and abs(ours - torchs).max() <= 3 and abs(ours - torchs).mean() < 0.1
+    assert ours.std() > 10 and abs(ours - torchs).max() <= 1 and (ours == torchs).mean() > 0.995
+
+
+def test_whole_numbers_see_what_the_trained_weights_do(start):
+    screen = start("deadly_corridor")[0].state.screen_buffer
+    colours, weights = seer.LOGARITHM[screen[WINDOW]].transpose(2, 0, 1), seer.weights()
+    rows = np.broadcast_to(seer.ROWS[WINDOW, None] - 128.0, colours[:1].shape)
+    x = torch.tensor(np.vstack([colours - colours.mean((1, 2), keepdims=True), rows]) / seer.SCALE).float()[None]
+    for at, layer in enumerate(seer.LAYERS):
+        own = (torch.tensor(weights[f"layers.{at}.{part}"]) for part in ("weight", "bias"))
+        x = torch.conv2d(x, *own, layer.stride, layer.padding, (layer.dilation, 1)).relu()
+    trained = unfolded(seer.SCALE * x)[0].permute(1, 2, 0).clamp(max=255).round().numpy()
+    errors = abs(seer.see(screen, WINDOW)[WINDOW.start // 2 : WINDOW.stop // 2] - trained)
+    assert errors.max() <= 3 and errors.mean() < 0.1
 
 
 @pytest.mark.skipif(not library(), reason="no compiled kernels")
@@ -43,7 +58,7 @@ def test_the_harshest_pictures_overflow_no_integer(wide, monkeypatch):
     for side, share in (1, 0.5), (4, 0.5), (8, 0.03), (8, 0.97):
         blocks = (rng.random((120 // side, 160 // side, 3)) < share) * np.uint8(255)
         screen = blocks.repeat(side, 0).repeat(side, 1)
-        assert abs(seer.Seer(WINDOW)(screen) - seer._in_torch(WINDOW)(screen)).max() <= 5
+        assert abs(seer.Seer(WINDOW)(screen) - seer._in_torch(WINDOW)(screen)).max() <= 2
 
 
 @given(st.integers(0, 114), st.integers(6, 120))

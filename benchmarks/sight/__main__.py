@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from frames import FRAMES, MAPS, collect
+from network import SightNetwork
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
 from doomq import machine
-from doomq.sight.module import SightNetwork
 from doomq.sight.seer import CELL, CHANNELS, HEIGHT
 
 LOGIT = 40  # of a mask's bytes, for each unit of log odds
@@ -34,7 +34,7 @@ def outputs_and_truths(network, screens, truths, window, vary=False):
         colours = colours * (1 + 0.1 * torch.randn(len(colours), 3, 1, 1, device=colours.device))
         half = len(colours) // 2
         colours, truths = (torch.cat([own[:half].flip(3), own[half:]]) for own in (colours, truths))
-    return network.unclipped(colours, window), truths
+    return network(colours, window), truths
 
 
 def loss_of(outputs, truths):

@@ -19,7 +19,7 @@ from doomq.errors import InputError
 from doomq.files import write_atomically
 from doomq.network.model import Player
 from doomq.sight import seer
-from doomq.sight.module import SightNetwork
+from doomq.sight.module import SightModule
 from doomq.store.agent_file import StoredAgent
 
 Taps = list[tuple[Tensor, Tensor]]  # each has a place and a weight for every row or column of the result
@@ -79,7 +79,7 @@ class _WholeAgent(nn.Module):
         super().__init__()
         self._view, spec, earlier = stored.view, stored.view.spec, stored.view.frame_stack - 1
         self.network = Player(stored.architecture, stored.weights)
-        self.sight = SightNetwork(seer.weights()) if stored.view.sight else None
+        self.sight = SightModule(stored.view.window_of_sight) if stored.view.sight else None
         self._shrunk = _shrinker(stored.view, stored.view.bands, stored.view.screen_shape[1])
         self._shrunk_sight = _shrinker(stored.view, stored.view.bands_of_sight, seer.WIDTH // 2)
         self._choices = torch.tensor(spec.choices, dtype=torch.float32)
@@ -115,7 +115,7 @@ class _WholeAgent(nn.Module):
         layers = [self._shrunk(channels)]
         if self.sight:
             window = self._view.window_of_sight
-            seen = nn.functional.pad(self.sight(screen, window), (0, 0, window.start // 2, 0))
+            seen = nn.functional.pad(self.sight(screen), (0, 0, window.start // 2, 0))
             layers.append(self._shrunk_sight(seen))
         return torch.cat(layers).flatten() / 255
 
