@@ -235,3 +235,18 @@ def test_features_that_drift_are_centred_again_and_no_value_changes(settings):
     for network, values in zip(networks, before, strict=True):
         assert network.encoder(frames).mean().item() == pytest.approx(0, abs=1e-4)
         assert toy_values(network, range(8)) == pytest.approx(values, abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [HEADS["fast"], {"target": "soft"}, {"sequence": 8}])
+def test_no_gradient_moves_the_mean_of_whitened_features(settings):
+    recipe = toy_recipe(**settings, pixels="whitened")
+    learner, batch = toy_learner(recipe), some_batch(recipe)
+    learner.update(batch, 0, 0)
+    (layer,) = learner.network.encoder.layers
+    layer.bias.data += 9  # so every unit is on, and its bias moves the mean alone
+    learner._recentre(batch)
+    gradients = dict(
+        zip(dict(learner.network.named_parameters()), learner.differentiate(batch, 0).gradients, strict=True)
+    )
+    weight, bias = (gradients[f"encoder.convolutions.0.{part}"].norm() for part in ("weight", "bias"))
+    assert bias < 1e-4 * weight

@@ -147,8 +147,10 @@ class Minibatch(Sample):
         # On a long sequence, a second call for the last frame costs more than that frame's needless backward pass.
         if needs_next and not dropout and len(self.rewards) >= 8:
             features = self._encode(network, frames[start:])
+            self.features = network.encoder.held_centred(trained := features[:-1])
+            features = features if self.features is trained else torch.cat([self.features, features[-1:]])
             outputs, _ = network.decide(features, inputs[start:], first[start:], state, mode)
-            self.features, self.outputs, self.next_outputs = features[:-1], outputs[:-1], outputs[1:].detach()
+            self.outputs, self.next_outputs = outputs[:-1], outputs[1:].detach()
         else:
-            self.features = self._encode(network, frames[start:-1])
+            self.features = network.encoder.held_centred(self._encode(network, frames[start:-1]))
             self.outputs, self._state = network.decide(self.features, inputs[start:-1], first[start:-1], state, mode)

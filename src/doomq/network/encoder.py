@@ -7,6 +7,9 @@ from torch.nn import functional as F
 from doomq.network.architecture import Architecture, Convolution
 from doomq.network.whitening import Whitening
 
+# Whitened features are scaled to one size anyway, and small random weights soon give way to learnt ones.
+_WHITENED_START = 0.3
+
 
 class Encoder(nn.Module):
     """From frames, which are bytes [N, stack, h, w, c], to features [N, F].
@@ -20,6 +23,10 @@ class Encoder(nn.Module):
     def drift(self, frames: Tensor) -> Tensor | None:
         """If it centres its features: how far off centre they are on these frames, for `Network.recentre`."""
         return None
+
+    def held_centred(self, features: Tensor) -> Tensor:
+        """The features of a batch's trained steps, as the losses are to have them."""
+        return features
 
     def hold_still(self) -> None:
         """Told that these weights, a target network's, will stay as they now are for many updates."""
@@ -36,6 +43,8 @@ class ConvolutionalEncoder(Encoder):
         self.layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, layers, strict=False)]
         self.convolutions = nn.ModuleList(self.layers)
         self.whitening = Whitening(architecture) if architecture.pixels == "whitened" else None
+        for parameter in self.parameters() if self.whitening else ():
+            parameter.data *= _WHITENED_START
 
     def forward(self, frames: Tensor) -> Tensor:
         maps = self._maps(frames) if frames.dim() == 5 else self._maps_of_pictures(frames)
@@ -53,6 +62,9 @@ class ConvolutionalEncoder(Encoder):
     @torch.no_grad()
     def drift(self, frames: Tensor) -> Tensor | None:
         return self.whitening.drift(self._maps(frames)) if self.whitening else None
+
+    def held_centred(self, features: Tensor) -> Tensor:
+        return self.whitening.held_centred(features) if self.whitening else features
 
     def _maps_of_pictures(self, pictures: Tensor) -> Tensor:
         """The plain way, through each layer as a module, for a user's hooks and for ONNX."""

@@ -59,6 +59,15 @@ class Whitening(nn.Module):
         """How far their mean is from the one that is taken out."""
         return self._mean(maps) - self.feature_mean
 
+    def held_centred(self, features: Tensor) -> Tensor:
+        """The same features, whose gradient, as in batch normalisation, has no part that would move their mean.
+
+        That mean acts as a second bias of the next layer, but a far stronger one, and Adam's steps overshoot it.
+        """
+        maps = features.reshape(-1, *self._architecture.feature_maps[-1])
+        mean = maps.mean((0, 2), keepdim=True)
+        return (maps - (mean - mean.detach())).view_as(features)
+
     def _mean(self, maps: Tensor) -> Tensor:
         mean = maps.mean((0, 2)).unsqueeze(1)
         return (mean + mean.flip(2)) / 2 if self._architecture.mirror else mean

@@ -184,6 +184,20 @@ void standardise(const Matrix *features, const Matrix *maps, const float *mean, 
     FOR(i, maps->rows) FOR(j, maps->columns) row(features, i)[j] = (row(maps, i)[j] - mean[j]) * factor;
 }
 
+// Takes the mean of each row and filter out of maps [count, rows, columns, filters].
+void centre(float *restrict maps, long count, long rows, long columns, long filters) {
+    const long width = columns * filters;
+    FOR(y, rows) {
+        float sums[width], means[filters];
+        FOR(j, width) sums[j] = 0;
+        FOR(i, count) FOR(j, width) sums[j] += maps[(i * rows + y) * width + j];
+        FOR(f, filters) means[f] = 0;
+        FOR(x, columns) FOR(f, filters) means[f] += sums[x * filters + f];
+        FOR(x, columns) FOR(f, filters) sums[x * filters + f] = means[f] / (count * columns);
+        FOR(i, count) FOR(j, width) maps[(i * rows + y) * width + j] -= sums[j];
+    }
+}
+
 // Sight, in 16-bit integers, of which a core multiplies twice as many at once. Their sums are exact
 
 typedef int16_t Shorts __attribute__((vector_size(2 * LANES), aligned(2)));

@@ -91,6 +91,8 @@ class Passes:
         self.prepare.append(partial(np.copyto, mean, self._whitening["feature_mean"]))
         self.prepare.append(partial(np.copyto, scale, self._whitening["feature_scale"]))
         self.forward.append(bound("standardise", features, x.reshape(features.shape), mean.ravel(), scale))
+        if self._trained and architecture.pixels == "whitened":  # as `Whitening.held_centred` does
+            self._before_that(bound("centre", by_x.ravel(), *by_x.shape))
         return features, by_x.reshape(self._trained, architecture.features)
 
     def _convolution(
