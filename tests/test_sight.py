@@ -31,7 +31,7 @@ def test_its_weights_never_change_since_stored_agents_depend_on_them():
 def test_the_kernels_see_what_torch_sees(start, window):
     screen = start("deadly_corridor")[0].state.screen_buffer
     ours, torchs = seer.Seer(window)(screen), seer._in_torch(window)(screen)
-    assert ours.std() > 10 and abs(ours - torchs).max() <= 1 and (ours == torchs).mean() > 0.995
+    assert ours.std() > 10 and abs(ours - torchs).max() <= 1 and (ours == torchs).mean() > 0.999
 
 
 def test_whole_numbers_see_what_the_trained_weights_do(start):
