@@ -43,8 +43,9 @@ class ConvolutionalEncoder(Encoder):
         self.layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, layers, strict=False)]
         self.convolutions = nn.ModuleList(self.layers)
         self.whitening = Whitening(architecture) if architecture.pixels == "whitened" else None
-        for parameter in self.parameters() if self.whitening else ():
-            parameter.data *= _WHITENED_START
+        if self.whitening:
+            for parameter in self.parameters():
+                parameter.data *= _WHITENED_START
 
     def forward(self, frames: Tensor) -> Tensor:
         maps = self._maps(frames) if frames.dim() == 5 else self._maps_of_pictures(frames)

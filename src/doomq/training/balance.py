@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-FIRST_LOOK = 2.0  # seconds of rounds. It doubles with each move, which costs a new engine
+_FIRST_LOOK = 2.0  # seconds of rounds. It doubles with each move, which costs a new engine
 _LEAST_GAIN = 0.04
 
 
@@ -14,9 +15,14 @@ def shares_with(own: int, players: int, workers: int) -> list[int]:
     return [own] * bool(own) + [len(range(worker, players - own, workers)) for worker in range(workers)]
 
 
+def round_length(own: int, learning: float, players: int, workers: int) -> float:
+    """With those shares. It and `learning` are counted in the time that one environment takes."""
+    return max(own + learning, math.ceil((players - own) / workers))
+
+
 class Balance:
     def __init__(self) -> None:
-        self._seconds, self._between_looks = np.zeros(2), FIRST_LOOK
+        self._seconds, self._between_looks = np.zeros(2), _FIRST_LOOK
 
     def shares(self, now: Sequence[int], learners_core: float, slowest_other: float) -> Sequence[int]:
         """Those for the next round, from the seconds for which each core was busy in this one."""
@@ -25,12 +31,9 @@ class Balance:
             return now
         (ours, theirs), self._seconds = self._seconds, np.zeros(2)
         players, workers, each = sum(now), len(now) - 1, theirs / max(now[1:])
-
-        def round_with(own: int) -> float:
-            return max(ours + (own - now[0]) * each, math.ceil((players - own) / workers) * each)
-
-        best = min(range(1, players - workers + 1), key=round_with)
-        if round_with(best) > (1 - _LEAST_GAIN) * max(ours, theirs):
+        length = partial(round_length, learning=ours / each - now[0], players=players, workers=workers)
+        best = min(range(1, players - workers + 1), key=length)
+        if length(best) * each > (1 - _LEAST_GAIN) * max(ours, theirs):
             return now
         self._between_looks *= 2
         return shares_with(best, players, workers)

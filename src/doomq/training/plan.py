@@ -24,7 +24,7 @@ from doomq.recipe.settings import Recipe
 from doomq.recipe.toml import flattened
 from doomq.recipe.unused import unused_settings
 from doomq.store.agent_file import StoredAgent
-from doomq.training.balance import shares_with
+from doomq.training.balance import round_length, shares_with
 from doomq.training.stored import with_teacher
 from doomq.training.warm_start import inherits_recipe, warm_layers, warm_start
 
@@ -282,7 +282,7 @@ def share_cores(blueprint: Blueprint, cores: Sequence[int], on_gpu: bool = False
     helps = not on_gpu and threads == 1 and workers == len(cores) - 1
     own = min(
         range(1 + (recipe.players - workers) * helps),
-        key=lambda own: max(own + busy * recipe.players, math.ceil((recipe.players - own) / workers)),
+        key=lambda own: round_length(own, busy * recipe.players, recipe.players, workers),
     )
     return CorePlan(cores[:threads], shares_with(own, recipe.players, workers))
 
