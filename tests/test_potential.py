@@ -30,7 +30,11 @@ def shooting(pay, is_over):
 
 def price_of_a_bullet(records, weight=1.0):
     potential = Potential(weight, 0.9, 1, SPEC)
-    potential.fit(records)
+    potential.fit(records, 2000)
+    return price_in(potential)
+
+
+def price_in(potential):
     kept, spent = potential.pay(as_inputs(np.array([[10, 10], [10, 9]])), np.zeros((1, 2), bool))[0]
     return kept - spent
 
@@ -52,9 +56,19 @@ def test_a_count_of_what_was_collected_is_no_fine_on_collecting():
     assert price_of_a_bullet(records | {"inputs": as_inputs(collected)}) == 0
 
 
+@pytest.mark.parametrize(("steps", "kept"), [(2000, (0, 0.1)), (200_000, (0.9, 1))])
+def test_a_price_follows_a_beginner_at_once_and_outlasts_a_spell_of_plenty_later(steps, kept):
+    potential = Potential(1.0, 0.9, 1, SPEC)
+    potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0), steps)
+    before = price_in(potential)
+    assert potential.is_due(steps + 5000) and not potential.is_due(steps + 1000)
+    potential.fit(shooting(lambda _: 0.0, lambda _, index: index == 80), steps + 5000)
+    assert kept[0] < price_in(potential) / before < kept[1]
+
+
 def test_every_way_to_the_end_is_paid_the_same():
     potential, rng = Potential(0.7, 0.9, 1, SPEC), np.random.default_rng(1)
-    potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0))
+    potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0), 2000)
     totals = []
     for steps in (1, 7, 40):
         pay = potential.pay(as_inputs(np.r_[15, rng.integers(21, size=steps)]), np.arange(steps) == steps - 1)
@@ -64,7 +78,7 @@ def test_every_way_to_the_end_is_paid_the_same():
 
 def test_a_stack_is_priced_by_its_newest_step_and_nothing_beyond_what_was_seen():
     potential, going = Potential(1.0, 0.9, 1, SPEC), np.zeros(1, bool)
-    potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0))
+    potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0), 2000)
     alone = potential.pay(as_inputs(np.array([10, 20])), going)
     assert potential.pay(as_inputs(np.array([[3, 10], [10, 20]]))[..., 0], going) == alone
     assert potential.pay(as_inputs(np.array([10, 5000])), going) == alone

@@ -12,7 +12,8 @@ from doomq.spec import Spec
 
 HORIZON = 1000  # tics
 _WINDOW, _WINDOW_OF_EACH = 30_000, 1000  # the latest steps, to which it is fitted; the least of each environment's
-_FITS = 15  # in a window
+_FITS, _LATER_FITS = 15, 40  # in a window; in as many steps again as the run has taken, if that is fewer
+_RECENCY = 4  # the prices remember about one part in this many of the run
 _RIDGE = 1e-3
 
 
@@ -22,14 +23,18 @@ class Potential:
         self._weight, self._discount = weight, max(discount, 1 - frame_skip / HORIZON)
         self._columns = slice(-inputs, variables - inputs or None)  # the first inputs of the newest step
         self._fit = {"range": np.zeros((2, variables)), "worth": np.zeros(2 * variables + 1)}
+        self._fitted_at = 0
         self.window = max(_WINDOW // players, _WINDOW_OF_EACH)
         self._period = self.window * players // _FITS
 
-    def is_due(self, before: int, steps: int) -> bool:
-        return steps // self._period > before // self._period
+    def is_due(self, steps: int) -> bool:
+        return steps - self._fitted_at >= np.clip(self._fitted_at // _LATER_FITS, self._period, _FITS * self._period)
 
-    def fit(self, records: dict[str, np.ndarray]) -> None:
-        """To records [T, envs]."""
+    def fit(self, records: dict[str, np.ndarray], steps: int) -> None:
+        """To the latest records [T, envs]. The prices are a mean of the fits, in which later ones count for more.
+
+        While an agent never runs low, its play says that nothing is worth having. It would stop caring, and run low.
+        """
         acted = records["acted"]
         returns = discounted_returns(records["reward"], records["terminal"], acted, self._discount)[acted]
         variables = records["inputs"][acted][:, self._columns]
@@ -40,7 +45,9 @@ class Potential:
         mean, spread = x.mean(0), x.std(0) + 1e-6
         own = slice(len(self._fit["worth"]) - 1)
         worth = _regressed((x - mean) / spread, returns, own) / spread
-        self._fit["worth"] = np.append(worth[own], returns.mean() - worth[own] @ mean[own])
+        worth = np.append(worth[own], returns.mean() - worth[own] @ mean[own])
+        earlier, self._fitted_at = (self._fitted_at / steps) ** _RECENCY, steps
+        self._fit["worth"] = earlier * self._fit["worth"] + (1 - earlier) * worth
 
     def pay(self, inputs: np.ndarray, terminal: np.ndarray) -> np.ndarray:
         """For each of T steps, from T + 1 inputs."""
@@ -51,10 +58,10 @@ class Potential:
         return batch._replace(rewards=batch.rewards + self.pay(batch.inputs[-1 - len(batch.rewards) :], batch.terminal))
 
     def export(self) -> Weights:
-        return dict(self._fit)
+        return self._fit | {"steps": np.array([self._fitted_at])}
 
     def restore(self, arrays: Weights) -> None:
-        self._fit = dict(arrays)
+        self._fit, self._fitted_at = {name: arrays[name] for name in self._fit}, int(arrays["steps"][0])
 
     def _features(self, variables: np.ndarray) -> np.ndarray:
         """Inputs are logarithms. With the amounts themselves, a first point can be worth more than a hundredth."""

@@ -100,8 +100,8 @@ class Trainer:
                 aids.review()
         if schedule.cycle(recipe, stats.steps) > schedule.cycle(recipe, stats.steps - count):
             self._snapshots = [export(self.learner.network), *self._snapshots][: recipe.ensemble - 1]
-        if self.potential and self.potential.is_due(stats.steps - count, stats.steps):
-            self.potential.fit(self.replay.recent(self.potential.window, "index", "inputs"))
+        if self.potential and self.potential.is_due(stats.steps):
+            self.potential.fit(self.replay.recent(self.potential.window, "index", "inputs"), stats.steps)
         self._follow_returns()
         self._follow_pay(steps.records["reward"])
 
