@@ -1,6 +1,7 @@
 """Dropout and noisy layers that draw from a given generator, and the LSTM."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -49,10 +50,21 @@ class LSTM(nn.Module):
     def unroll(self, x: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """x [T, B, inputs] and first [T, B] to outputs [T, B, width] and the state after them."""
         (hidden, cell), outputs = state.chunk(2, 1), []
-        for driven, kept in zip(self.input(x), (~first).unsqueeze(2).float(), strict=True):
-            hidden, cell = self._step(driven, hidden * kept, cell * kept)
+        inputs, step = self._fused(self.input(x)) if x.is_cuda else (self.input(x), self._step)
+        for driven, kept in zip(inputs, (~first).unsqueeze(2).float(), strict=True):
+            hidden, cell = step(driven, hidden * kept, cell * kept)
             outputs.append(hidden)
         return torch.stack(outputs), torch.cat([hidden, cell], 1)
+
+    def _fused(self, inputs: Tensor) -> tuple[Tensor, Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]]:
+        """On a GPU, torch's cell is one kernel where ours is eight. It has the last two gates the other way round."""
+
+        def reordered(gates: Tensor, axis: int) -> Tensor:
+            admit, retain, reveal, candidate = gates.chunk(4, axis)
+            return torch.cat([admit, retain, candidate, reveal], axis)
+
+        weight, fused = reordered(self.recurrent.weight, 0), torch.ops.aten._thnn_fused_lstm_cell
+        return reordered(inputs, 2), lambda driven, hidden, cell: fused(driven, F.linear(hidden, weight), cell)[:2]
 
     def _step(self, driven: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         gates, candidate = (driven + self.recurrent(hidden)).split(3 * cell.shape[1], 1)
