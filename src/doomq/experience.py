@@ -38,7 +38,7 @@ def record_type(spec: Spec, state: int, taught: bool) -> np.dtype:
 class Steps(NamedTuple):
     """Records with their frames. Those of one environment are consecutive."""
 
-    frames: np.ndarray
+    frames: Any  # an array, or a tensor on its way to the learner's device
     records: np.ndarray
 
 

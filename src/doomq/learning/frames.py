@@ -22,8 +22,13 @@ class DeviceFrames:
     def __getitem__(self, where: Any) -> Tensor:
         return self._frames[self._rows(*where)]
 
-    def __setitem__(self, where: Any, frames: np.ndarray) -> None:
+    def __setitem__(self, where: Any, frames: np.ndarray | Tensor) -> None:
         self._frames.index_copy_(0, self._rows(*where), send(frames, self._frames.device))
+
+    def take(self, frames: np.ndarray, rows: np.ndarray) -> Tensor:
+        """These rows, gathered straight into the memory from which a GPU reads."""
+        room = torch.empty((len(rows), *frames.shape[1:]), dtype=torch.uint8, pin_memory=self._frames.is_cuda)
+        return torch.index_select(torch.from_numpy(frames), 0, torch.from_numpy(rows), out=room)
 
     def _rows(self, envs: int | np.ndarray, slots: np.ndarray) -> Tensor:
         return send(envs * self._slots + slots, self._frames.device)

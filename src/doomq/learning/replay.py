@@ -59,6 +59,8 @@ class Replay:
         self._length = shape[1]
         self.frames = np.zeros(config.frames_shape, np.uint8) if frames is None else frames
         self.records = np.zeros(shape, config.record)
+        # Moving each record as one item is several times faster than moving its fields.
+        self._items = self.records.view(f"V{config.record.itemsize}")
         # Actions outlast their frames, because redrawing the oldest episode starts at its first step.
         self._journal = np.zeros((config.envs, self._length + config.longest_episode + 1), config.record["action"])
         # Blank records come first: padding for the sequences that end on a run's first steps.
@@ -73,7 +75,7 @@ class Replay:
         counts = np.bincount(envs, minlength=len(self._heads))
         positions = (self._heads - counts.cumsum() + counts)[envs] + np.arange(len(envs))
         self.frames[envs, positions % self._length] = steps.frames
-        self.records[envs, positions % self._length] = steps.records
+        self._items[envs, positions % self._length] = steps.records.view(self._items.dtype)
         self._journal[envs, positions % self._journal.shape[1]] = steps.records["action"]
         self._heads += counts
         if self._priorities:
@@ -110,9 +112,7 @@ class Replay:
         config = self._config
         envs, ends = anchors
         positions = ends + np.arange(1 - config.burn_in - config.sequence, 2)[:, None]
-        # Moving each record as one item is several times faster than moving its fields.
-        items = self.records.view(f"V{config.record.itemsize}")
-        records = items[envs, positions % self._length].view(config.record)
+        records = self._items[envs, positions % self._length].view(config.record)
         first = records["index"] == 0
         back = np.minimum(np.arange(config.frame_stack)[::-1], records["index"][..., None])
         stacked = (envs[:, None], (positions[..., None] - back) % self._length)

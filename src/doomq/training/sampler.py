@@ -3,11 +3,13 @@
 import select
 import time
 from collections import defaultdict
+from operator import getitem
 
 import numpy as np
 
 from doomq import seeds
 from doomq.experience import Steps, env_states
+from doomq.learning.frames import DeviceFrames
 from doomq.learning.replay import Replay
 from doomq.network.model import Network
 from doomq.policy.batched import BatchedPolicy
@@ -83,7 +85,8 @@ class Sampler:
             for worker, envs in zip(self._workers, ranges_of(shares), strict=True):
                 worker.envs = envs
         self.states = np.concatenate(states)
-        return *self._buffers.steps(np.concatenate(counts)), [ending for own in ended for ending in own]
+        take = frames.take if isinstance(frames := self._replay.frames, DeviceFrames) else getitem
+        return *self._buffers.steps(np.concatenate(counts), take), [ending for own in ended for ending in own]
 
     def _act(self, turn: int, rows: np.ndarray) -> None:
         assert self._policy

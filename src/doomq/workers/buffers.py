@@ -3,7 +3,9 @@
 import mmap
 import os
 import tempfile
-from typing import BinaryIO
+from collections.abc import Callable
+from operator import getitem
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -48,10 +50,13 @@ class Buffers:
             self._weights = {name: whole[name].reshape(shape) for name, _, shape in layout}
         return self._weights
 
-    def steps(self, counts: np.ndarray) -> tuple[Steps, np.ndarray]:
-        """The chunk's first `counts` steps in each row, and the environment of each."""
-        envs, slots = np.nonzero(np.arange(self.records.shape[1]) < counts[:, None])
-        return Steps(self.frames[envs, slots], self.records[envs, slots]), envs
+    def steps(
+        self, counts: np.ndarray, take: Callable[[np.ndarray, np.ndarray], Any] = getitem
+    ) -> tuple[Steps, np.ndarray]:
+        """The chunk's first `counts` steps in each row, and the environment of each. `take` copies the frames out."""
+        filled = np.flatnonzero(np.arange(self.records.shape[1]) < counts[:, None])
+        frames = take(self.frames.reshape(-1, *self.frames.shape[2:]), filled)
+        return Steps(frames, self.records.ravel().take(filled)), filled // self.records.shape[1]
 
     def _array(self, kind: type | np.dtype, *shape: int) -> np.ndarray:
         start, pages = self._used, 1 + np.dtype(kind).itemsize * int(np.prod(shape)) // mmap.ALLOCATIONGRANULARITY
