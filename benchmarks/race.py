@@ -43,7 +43,11 @@ def ours(cfg, seed, seconds, unaided):
             cfg, settings=settings, steps=int(speed * seconds), seed=seed, out=out, progress=False, report=False,
             callback=lambda row: row.get("seconds", 0) > seconds,
         )  # fmt: skip
-        rows = RunFolder(Path(out)).read_metrics()
+        return timed_episodes(RunFolder(Path(out)))
+
+
+def timed_episodes(folder):
+    rows = folder.read_metrics()
     clock = np.transpose([(row["steps"], row["seconds"]) for row in rows if row["kind"] == "progress"])
     return [
         row | {"seconds": np.interp(row["steps"], *clock)}
@@ -52,10 +56,10 @@ def ours(cfg, seed, seconds, unaided):
     ]
 
 
-def peer(python, script, cfg, seed, seconds):
+def peer(python, script, cfg, seed, seconds, device="cpu"):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "_vizdoom").mkdir()  # engines that start together race to make it
-        command = [python, HERE / "peers" / script, cfg, str(seed), str(seconds), scratch]
+        command = [python, HERE / "peers" / script, cfg, str(seed), str(seconds), scratch, device]
         paths = [str(HERE.parent / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         with subprocess.Popen(command, cwd=scratch, env=environment, start_new_session=True) as process:
@@ -83,14 +87,18 @@ def scores_of(runs, seconds):
 
 
 def verdict(racers, seconds):
-    """Ours has arrived once its mean over the seeds no longer falls below the better peer's final one."""
+    """By the means over the seeds. Our goal is the better peer's final score."""
     means = {name: scores_of(runs, seconds).mean(0) for name, runs in racers.items() if runs}
     if len(means) < len(RACERS):
         return {}
-    unaided, _, *peers = means.values()
-    behind = np.flatnonzero(unaided < max(mean[-1] for mean in peers)).max(initial=-1)
-    sooner = seconds / times(seconds)[behind + 1] if behind + 1 < POINTS else None
+    sooner = times_sooner(means[RACERS["unaided"]], max(means[RACERS[peer]][-1] for peer in ("appo", "ppo")))
     return {"final": {name: round(mean[-1], 2) for name, mean in means.items()}, "times sooner": sooner}
+
+
+def times_sooner(scores, goal):
+    """A racer has arrived once it no longer falls below the goal."""
+    arrival = np.flatnonzero(scores < goal).max(initial=-1) + 2
+    return POINTS / arrival if arrival <= POINTS else None
 
 
 def recorded(name, seconds):

@@ -1,6 +1,8 @@
-"""Sample Factory's asynchronous PPO, sized for two cores. It needs a virtual environment of its own."""
+"""Sample Factory's asynchronous PPO, sized for two cores or a GPU. It needs a virtual environment of its own."""
 
-from course import FOLDER, SECONDS, SEED, Doom, seconds
+import os
+
+from course import FOLDER, ON_GPU, SECONDS, SEED, Doom, seconds
 from gymnasium.spaces import Discrete, Tuple
 from sample_factory.algo.runners.runner import AlgoObserver
 from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
@@ -29,6 +31,9 @@ SETTINGS = {
     "decorrelate_experience_max_seconds": 0,
     "decorrelate_envs_on_one_worker": False,
 }
+if ON_GPU:
+    SETTINGS |= {"device": "gpu", "num_workers": len(os.sched_getaffinity(0)), "num_envs_per_worker": 16}
+    SETTINGS |= {"encoder_conv_mlp_layers": 512, "rnn_size": 256, "batch_size": 1024}
 
 
 class Deadline(AlgoObserver):

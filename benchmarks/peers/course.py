@@ -1,6 +1,6 @@
 """What the peers share: an environment on doomq's own, which notes when each episode ends and what it scored.
 
-They get the unaided `fast` recipe's engine settings, band of the screen, inputs, actions and frame skip.
+They get the `fast` recipe's engine settings, band of the screen, inputs, actions and frame skip, and on a GPU its aids.
 """
 
 import itertools
@@ -19,6 +19,7 @@ from doomq.training.plan import plan_run
 
 PICTURE = (128, 40)  # about the pixels of ViZDoom's example, 80×60; the peers' networks need at least 36 rows
 CFG, SEED, SECONDS, FOLDER = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), Path(sys.argv[4])
+ON_GPU = sys.argv[5] == "cuda"
 STARTED = FOLDER / "started"  # a file, since the environments may be in other processes
 
 
@@ -29,11 +30,11 @@ def seconds():
 
 class Doom(gymnasium.Env):
     def __init__(self, player):
-        settings = {"picture": "{}x{}".format(*PICTURE), "unaided": True}
+        settings = {"picture": "{}x{}".format(*PICTURE), "unaided": not ON_GPU, "teacher": "none"}
         self.env, self.has_stepped = Env(plan_run(load_scenario(CFG), "fast", settings).env), False
         self.episode_seeds = (seeds.training_episode(SEED, player, episode) for episode in itertools.count())
         self.action_space = gymnasium.spaces.MultiDiscrete(self.env.spec.sizes)
-        screen = gymnasium.spaces.Box(0, 255, (3, *PICTURE[::-1]), np.uint8)
+        screen = gymnasium.spaces.Box(0, 255, (self.env.spec.picture[2], *PICTURE[::-1]), np.uint8)
         inputs = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.env.spec.inputs),))
         self.observation_space = gymnasium.spaces.Dict({"obs": screen, "inputs": inputs})
 
