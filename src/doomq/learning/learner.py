@@ -60,7 +60,7 @@ class Learner:
 
         self._compiles = device.type == "cpu" and self._is_all_ours and can_be_compiled_with(architecture, config)
         self._compiled: CompiledUpdate | None = None
-        in_fp32 = self._compiles or (architecture.encoder and config.precision == "auto")
+        in_fp32 = self._compiles or (not architecture.bears_rounding and config.precision == "auto")
         self.bf16 = uses_bf16("fp32" if in_fp32 else config.precision, device)
         activations = config.batch * (config.burn_in + config.sequence + 1) * architecture.activations
         recorded = (device.type == "cuda" or activations <= _WORTH_A_TAPE) and network.can_be_recorded

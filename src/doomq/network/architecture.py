@@ -212,6 +212,11 @@ class Architecture:
         height, width, channels = self.spec.picture
         return height // self.patch, width // self.patch, self.patch**2 * channels
 
+    @property
+    def bears_rounding(self) -> bool:
+        """Whether bf16 and TF32 are safe. Whitening magnifies what is left of a difference, and its rounding too."""
+        return not self.encoder and self.pixels != "whitened"
+
     def fold(self, pictures: np.ndarray) -> np.ndarray:
         """Pictures [..., H, W, C] to frames. Edge pixels that fill no patch are ones that no convolution reaches."""
         patch, (rows, columns, _) = self.patch, self.frame_shape

@@ -21,7 +21,9 @@ class BatchedPolicy:
         device, architecture = network.support.device, network.architecture
         self._network = copy.deepcopy(network).requires_grad_(False).eval()
         self._copies, self._originals = (list(n.state_dict().values()) for n in (self._network, network))
-        self._graph = Graph(self._decide, device, tf32=True, urgent=True, recorded=network.can_be_recorded)
+        self._graph = Graph(
+            self._decide, device, tf32=architecture.bears_rounding, urgent=True, recorded=network.can_be_recorded
+        )
         self._stream = torch.cuda.Stream(priority=-1) if device.type == "cuda" else None
         self.is_random = bool(architecture.dropout or architecture.noisy)
         self._seen = seen._asdict()
