@@ -92,6 +92,7 @@ def random_batch(recipe, architecture):
         inputs=rng.random((*shape, recipe.frame_stack * len(architecture.spec.inputs)), np.float32),
         first=np.zeros(shape, bool),
         state=np.zeros((recipe.batch, 2 * recipe.memory), np.float32),
+        last_state=np.zeros((recipe.batch, 2 * recipe.memory * recipe.stored_state), np.float32),
         actions=rng.integers(architecture.spec.sizes, size=(*trained, len(architecture.spec.sizes))),
         rewards=rng.random(trained, np.float32),
         terminal=np.zeros(trained, bool),

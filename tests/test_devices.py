@@ -46,6 +46,16 @@ def test_other_devices_and_precisions_agree_with_fp32(device, precision, error):
 
 
 @on_each_device
+@pytest.mark.parametrize(("pixels", "rounded"), [("whitened", False), ("unit", True)])
+def test_whitened_pixels_are_not_rounded_unless_that_is_asked_for(device, pixels, rounded, monkeypatch):
+    """In bf16, `large` played no better than at random."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    learner = toy_learner(toy_recipe(pixels=pixels, memory=8, sequence=3, precision="auto"), device)
+    assert learner.bf16 == learner._graph._tf32 == rounded
+    assert BatchedPolicy(learner.network, some_input(4, 0))._graph._tf32 == rounded
+
+
+@on_each_device
 @pytest.mark.parametrize("agent", ["c51m", "rainbow"])
 def test_an_updates_chances_follow_its_seed_alone(agent, device):
     recipe = toy_recipe(**AGENTS[agent], memory=8, sequence=3)

@@ -132,6 +132,22 @@ def test_after_a_copy_the_target_agrees_with_the_online_network_at_every_index(e
     assert stale.numpy() != pytest.approx(expected, abs=1e-2)
 
 
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(
+    "extra", [{"target": "none"}, {"target": "none", "sequence": 8}, {"double_q": True, "dropout": 0.5, "burn_in": 2}]
+)
+def test_a_sequence_ends_on_the_stored_memory_of_its_last_frame(extra, stored):
+    recipe = toy_recipe(**{"memory": 8, "sequence": 3, "stored_state": stored} | extra)
+    steps = toy_steps(recipe, [(state % 8, 0, 0) for state in range(40)], last_state=0)
+    steps.records["state"] = steps.records["index"][:, None] / 40
+    learner, replay = toy_learner(recipe), toy_replay(recipe, [steps])
+    batch = replay.gather(np.array([[0], [30]]), np.ones(1))
+    usual = targets_of(learner, batch)[-1]
+    assert targets_of(learner, batch._replace(state=batch.state + 1))[-1].equal(usual) == stored
+    assert targets_of(learner, batch._replace(last_state=batch.last_state + 1))[-1].equal(usual) != stored
+    assert 40 * batch.last_state == pytest.approx(40 * batch.state[:, : 16 * stored] + len(batch.first) - 1, abs=0.1)
+
+
 def test_double_q_chooses_with_the_online_network_and_judges_with_the_target():
     for double, value in [(False, 7), (True, 3)]:
         learner = toy_learner(toy_recipe(double_q=double))

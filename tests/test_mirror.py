@@ -38,6 +38,7 @@ def mismatch_after_learning(scenario, settings):
     )
     batch = Batch(
         *sequence(pictures, actions),
+        np.zeros((1, 0), np.float32),
         np.zeros((STEPS - 1, 1, len(spec.groups)), int) + np.arange(STEPS - 1)[:, None, None] % 2,
         ones,
         first[1:],

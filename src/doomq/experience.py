@@ -56,6 +56,7 @@ class Batch(NamedTuple):
     inputs: np.ndarray  # [U+T+1, B, stack * inputs]
     first: np.ndarray  # [U+T+1, B] memory is cleared before this frame
     state: np.ndarray  # [B, state] memory before frame 0
+    last_state: np.ndarray  # [B, state] the same before the last frame; empty unless memory is stored
     actions: np.ndarray  # [T, B, groups]
     rewards: np.ndarray  # [T, B]
     terminal: np.ndarray  # [T, B]

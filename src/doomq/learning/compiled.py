@@ -81,7 +81,7 @@ class CompiledUpdate:
         passes, shares = self._passes, self._steps["weights"]
         if not ((batch.actions >= 0) & (batch.actions < self._network.architecture.spec.sizes)).all():
             raise RunError("the replay holds an action that this agent does not have")  # the kernels would trust it
-        passes.see(batch.frames, batch.inputs, batch.state, batch.first)
+        passes.see(batch.frames, batch.inputs, batch.state, batch.first, batch.last_state)
         for name, array in self._steps.items():
             array[:] = getattr(batch, name)
         shares /= np.count_nonzero(shares)

@@ -100,36 +100,48 @@ class Minibatch(Sample):
     @torch.no_grad()
     def next_outputs(self) -> Tensor:
         """The online network's for the steps that follow."""
-        network, (frames, inputs, first) = self.network, (self._data[name] for name in ("frames", "inputs", "first"))
-        last = self._encode(network, frames[-1:])
+        network = self.network
+        last = self._encode(network, self._data["frames"][-1:])
         if network.architecture.dropout:  # which has to stay out of the targets
             features, mode = torch.cat([*self._burnt_in, self.features, last]), self._mode._replace(dropout=False)
-            return network.decide(features, inputs, first, self._data["state"], mode)[0][-len(self.rewards) :]
-        return torch.cat([self.outputs[1:], network.decide(last, inputs[-1:], first[-1:], self._state, self._mode)[0]])
+            return self._to_the_end(network, features, self._data["state"], mode)[-len(self.rewards) :]
+        return torch.cat([self.outputs[1:], self._to_the_end(network, last, self._state, self._mode)])
 
     @cached_property
+    @torch.no_grad()
     def next_target_outputs(self) -> Tensor:
         """The target network's for the steps that follow or, if there is none, the online network's."""
         if self.target is None:
             return self.next_outputs
-        return self._target_outputs(slice(0 if self.network.architecture.state_size else 1, None))
+        features = self._encode(self.target, self._data["frames"][0 if self.network.architecture.state_size else 1 :])
+        outputs = self._to_the_end(self.target, features, self._data["state"], self._mode._replace(dropout=False))
+        return outputs[-len(self.rewards) :]
 
     @cached_property
+    @torch.no_grad()
     def target_outputs(self) -> Tensor:
         """The same for the trained steps themselves."""
-        return self._target_outputs(slice(0, -1)) if self.target else self.outputs.detach()
+        if self.target is None:
+            return self.outputs.detach()
+        frames, inputs, first = (self._data[name][:-1] for name in ("frames", "inputs", "first"))
+        features, mode = self._encode(self.target, frames), self._mode._replace(dropout=False)
+        return self.target.decide(features, inputs, first, self._data["state"], mode)[0][-len(self.rewards) :]
 
     def outputs_of(self, other: Network) -> Tensor:
         """Those of a network without memory, for the trained steps."""
         frames, inputs, first = (self._data[name][self.config.burn_in : -1] for name in ("frames", "inputs", "first"))
         return other.decide(self._encode(other, frames), inputs, first, self._data["state"])[0]
 
-    @torch.no_grad()
-    def _target_outputs(self, steps: slice) -> Tensor:
-        assert self.target
-        frames, inputs, first = (self._data[name][steps] for name in ("frames", "inputs", "first"))
-        features, mode = self._encode(self.target, frames), self._mode._replace(dropout=False)
-        return self.target.decide(features, inputs, first, self._data["state"], mode)[0][-len(self.rewards) :]
+    def _to_the_end(self, network: Network, features: Tensor, state: Tensor, mode: StochasticMode) -> Tensor:
+        """Outputs for features that end with the last frame's, which takes its memory from the replay if that has it.
+
+        No loss reaches the memory that a whole sequence leads to. Values that bootstrapped from it could run away.
+        """
+        inputs, first = (self._data[name][-len(features) :] for name in ("inputs", "first"))
+        if not (stored := self._data["last_state"]).numel():
+            return network.decide(features, inputs, first, state, mode)[0]
+        parts = [(slice(-1), state)] * (len(features) > 1) + [(slice(-1, None), stored)]
+        return torch.cat([network.decide(features[at], inputs[at], first[at], own, mode)[0] for at, own in parts])
 
     def _encode(self, network: Network, frames: Tensor) -> Tensor:
         with torch.autocast(frames.device.type, torch.bfloat16, enabled=self._bf16):
@@ -149,7 +161,7 @@ class Minibatch(Sample):
             features = self._encode(network, frames[start:])
             self.features = network.encoder.held_centred(trained := features[:-1])
             features = features if self.features is trained else torch.cat([self.features, features[-1:]])
-            outputs, _ = network.decide(features, inputs[start:], first[start:], state, mode)
+            outputs = self._to_the_end(network, features, state, mode)
             self.outputs, self.next_outputs = outputs[:-1], outputs[1:].detach()
         else:
             self.features = network.encoder.held_centred(self._encode(network, frames[start:-1]))

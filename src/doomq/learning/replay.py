@@ -129,6 +129,7 @@ class Replay:
             inputs=self.records["inputs"][stacked].reshape(*positions.shape, -1),
             first=first,
             state=state.astype(np.float32, copy=False),
+            last_state=records["state"][-1].astype(np.float32),
             actions=records["action"][trained].astype(np.int64),
             rewards=records["reward"][trained].copy(),
             terminal=records["terminal"][trained].copy(),

@@ -65,7 +65,16 @@ class Passes:
             bound("duel", self.head, self.by_outputs, by_value, 1),
         )
 
-    def see(self, frames: np.ndarray, inputs: np.ndarray, state: np.ndarray, first: np.ndarray | None = None) -> None:
+    def see(
+        self,
+        frames: np.ndarray,
+        inputs: np.ndarray,
+        state: np.ndarray,
+        first: np.ndarray | None = None,
+        last_state: np.ndarray | None = None,
+    ) -> None:
+        """`first` and `last_state` are as in a `Batch`."""
+        self._last_state = last_state
         self._frames[:] = np.asarray(frames).reshape(self._frames.shape)
         self._inputs[:], self.state[:] = inputs.reshape(self._inputs.shape), state
         self._first[:] = False if first is None else first.ravel()
@@ -155,7 +164,13 @@ class Passes:
             matrix(self._rows, 2 * width),
         )
         history = gates, before, matrix(self._rows, width), self._first
-        self.forward.append(bound("remember", hidden, *history, self.state, self._packed(recurrent.T)))
+        factor = self._packed(recurrent.T)
+
+        def remember(rows: slice) -> Step:
+            return bound("remember", *(own[rows] for own in (hidden, *history)), self.state, factor)
+
+        self.forward += [remember(slice(self._trained)), self._recall] if self._trained else []
+        self.forward.append(remember(slice(self._trained, None)))
         if self._trained:
             self._before_that(
                 bound(
@@ -164,6 +179,10 @@ class Passes:
                 *self._by_weight(self._gradients["memory.recurrent.weight"], before[:, :width], by_gates),
             )
         return hidden, by_hidden
+
+    def _recall(self) -> None:
+        if self._last_state is not None and self._last_state.size:
+            self.state[:] = self._last_state
 
     def _linear(self, name: str, *sources: tuple[np.ndarray, np.ndarray | None]) -> tuple[np.ndarray, np.ndarray]:
         """Each source is a stretch of the layer's inputs, with the gradient by it, which is added to."""
