@@ -1,4 +1,4 @@
-"""On a GPU: `large` on Battle, and then Sample Factory for as long. Both get hints and sight, and neither has a teacher."""
+"""On a GPU: `large` on Battle, then Sample Factory for as long. Both get hints and sight, and no teacher."""
 
 import argparse
 import os
