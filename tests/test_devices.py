@@ -47,7 +47,7 @@ def test_other_devices_and_precisions_agree_with_fp32(device, precision, error):
 
 @on_each_device
 @pytest.mark.parametrize(("pixels", "rounded"), [("whitened", False), ("unit", True)])
-def test_whitened_pixels_are_not_rounded_unless_that_is_asked_for(device, pixels, rounded, monkeypatch):
+def test_whitened_pixels_are_not_rounded_by_default(device, pixels, rounded, monkeypatch):
     """In bf16, `large` played no better than at random."""
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     learner = toy_learner(toy_recipe(pixels=pixels, memory=8, sequence=3, precision="auto"), device)
