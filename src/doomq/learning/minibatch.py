@@ -140,8 +140,11 @@ class Minibatch(Sample):
         inputs, first = (self._data[name][-len(features) :] for name in ("inputs", "first"))
         if not (stored := self._data["last_state"]).numel():
             return network.decide(features, inputs, first, state, mode)[0]
-        parts = [(slice(-1), state)] * (len(features) > 1) + [(slice(-1, None), stored)]
-        return torch.cat([network.decide(features[at], inputs[at], first[at], own, mode)[0] for at, own in parts])
+        earlier = []
+        if len(features) > 1:
+            earlier.append(network.decide(features[:-1], inputs[:-1], first[:-1], state, mode)[0])
+        last, _ = network.decide(features[-1:], inputs[-1:], first[-1:], stored, mode)
+        return torch.cat([*earlier, last])
 
     def _encode(self, network: Network, frames: Tensor) -> Tensor:
         with torch.autocast(frames.device.type, torch.bfloat16, enabled=self._bf16):

@@ -33,6 +33,7 @@ class Sampler:
         self._network, self._replay, self._beside_learner = network, replay, pool.beside_learner
         self._workers, self._balance = pool.collectors, Balance()
         self._buffers = Buffers(pool.shared_file.fileno(), network.architecture, config)
+        self._take = replay.frames.take if isinstance(replay.frames, DeviceFrames) else getitem
         self._policy = BatchedPolicy(network, self._buffers.seen) if acts_on_device(network) else None
         self.states = env_states(config.players, network.architecture.state_size)
         self._rollouts: dict[Worker, Rollout] = {}
@@ -85,8 +86,7 @@ class Sampler:
             for worker, envs in zip(self._workers, ranges_of(shares), strict=True):
                 worker.envs = envs
         self.states = np.concatenate(states)
-        take = frames.take if isinstance(frames := self._replay.frames, DeviceFrames) else getitem
-        return *self._buffers.steps(np.concatenate(counts), take), [ending for own in ended for ending in own]
+        return *self._buffers.steps(np.concatenate(counts), self._take), [ending for own in ended for ending in own]
 
     def _act(self, turn: int, rows: np.ndarray) -> None:
         assert self._policy
