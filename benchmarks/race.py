@@ -103,9 +103,11 @@ def times_sooner(scores, goal):
 
 def recorded(name, seconds):
     """The runs so far. Those of another machine or length cannot be compared."""
-    race = json.loads((RESULTS / f"{name}.json").read_text())
+    if not (file := RESULTS / f"{name}.json").exists():
+        return {}
+    race = json.loads(file.read_text())
     if (race["machine"], race["seconds"]) != (this_machine(), seconds):
-        raise SystemExit(f"{name} was run for {race['seconds']:g} s on {race['machine']}; leave out --add")
+        raise SystemExit(f"{file} was run for {race['seconds']:g} s on {race['machine']}; delete it to start again")
     return race["racers"]
 
 
@@ -135,16 +137,16 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--racers", nargs="+", choices=RACERS, default=RACERS)
-    parser.add_argument(
-        "--add", action="store_true", help="keep the recorded runs, and make only those that are missing"
-    )
+    parser.add_argument("--add", action="store_true", help="keep these racers' recorded runs, and make the missing")
     options = parser.parse_args()
     pythons, seconds = {"appo": options.sample_factory, "ppo": sys.executable}, options.seconds
+    keeps = options.add or set(options.racers) != set(RACERS)
     with tempfile.TemporaryDirectory() as scratch:
         folder = fetch(Path(scratch))
         for scenario in options.only:
             cfg, measure, name = untuned_cfg(scenario, folder), MEASURES[scenario], f"race-{Path(scenario).name}"
-            racers = recorded(name, seconds) if options.add else {racer: [] for racer in RACERS.values()}
+            racers = {racer: [] for racer in RACERS.values()} | (recorded(name, seconds) if keeps else {})
+            racers |= {RACERS[racer]: [] for racer in options.racers if not options.add}
             for seed, racer in itertools.product(options.seeds, options.racers):
                 if seed in [run["seed"] for run in racers[RACERS[racer]]]:
                     continue
