@@ -57,7 +57,7 @@ def test_the_settings_for_combat_follow_from_the_buttons_and_not_the_name(tmp_pa
         ("MOVE_LEFT MOVE_RIGHT", 1, "dodging", 0.75),
         ("MOVE_LEFT MOVE_RIGHT", 0, "unarmed", 0.88),
         ("MOVE_FORWARD TURN_LEFT TURN_RIGHT", 1, "unarmed", 0.88),
-        ("MOVE_LEFT MOVE_RIGHT ATTACK", 1, "gallery", 0.93),
+        ("MOVE_LEFT MOVE_RIGHT ATTACK", 1, "gallery", 0.96),
     ],
 )
 def test_only_a_player_who_lives_by_dodging_gets_the_shortest_horizon(tmp_path, buttons, living_reward, kind, discount):
