@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from pathlib import Path
+from statistics import fmean
 
 import tomli_w
 from common import at_once, fresh_seeds, record, untuned_cfg
@@ -39,7 +40,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = fetch(Path(scratch))
         for kind in options.only:
-            rows = {}
+            returns, seconds = {}, {}
             for name in TRIALS[kind]:
                 cfg = untuned_cfg(name, folder)
                 arms = {"with": "fast", "without": without(kind, cfg)}
@@ -48,6 +49,9 @@ if __name__ == "__main__":
                     for own in arms.values()
                     for seed in options.seeds
                 ]
-                runs = iter(at_once(jobs))
-                rows[name] = {arm: [next(runs)["mean"]["return"] for _ in options.seeds] for arm in arms}
-            record(f"kind-{kind}", {"seeds": options.seeds, "steps": STEPS, "episodes": EPISODES, "returns": rows})
+                done = iter(at_once(jobs))
+                runs = {arm: [next(done) for _ in options.seeds] for arm in arms}
+                returns[name] = {arm: [run["mean"]["return"] for run in own] for arm, own in runs.items()}
+                seconds[name] = {arm: round(fmean(run["seconds"] for run in own)) for arm, own in runs.items()}
+            size = {"seeds": options.seeds, "steps": STEPS, "episodes": EPISODES}
+            record(f"kind-{kind}", size | {"returns": returns, "seconds": seconds})

@@ -220,7 +220,7 @@ def test_a_studys_verdict_comes_first_and_whole_and_each_figure_stands_alone(ope
 
 
 def test_the_report_follows_a_game_variable_as_the_measure(tmp_path):
-    folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0)
+    folder = made_up_run(tmp_path / "run", "basic", "fast", 0, 0, frame_skip=4)
     moments = folder.info()["eval"]["mean"] | {"ITEMCOUNT": 7.0}
     folder.update_info(measure="ITEMCOUNT")
     with pytest.raises(doomq.InputError, match="lack its measure"):
