@@ -140,13 +140,13 @@ if __name__ == "__main__":
     parser.add_argument("--add", action="store_true", help="keep these racers' recorded runs, and make the missing")
     options = parser.parse_args()
     pythons, seconds = {"appo": options.sample_factory, "ppo": sys.executable}, options.seconds
-    keeps = options.add or set(options.racers) != set(RACERS)
+    kept = [label for racer, label in RACERS.items() if options.add or racer not in options.racers]
     with tempfile.TemporaryDirectory() as scratch:
         folder = fetch(Path(scratch))
         for scenario in options.only:
             cfg, measure, name = untuned_cfg(scenario, folder), MEASURES[scenario], f"race-{Path(scenario).name}"
-            racers = {racer: [] for racer in RACERS.values()} | (recorded(name, seconds) if keeps else {})
-            racers |= {RACERS[racer]: [] for racer in options.racers if not options.add}
+            earlier = recorded(name, seconds) if kept else {}
+            racers = {label: earlier.get(label, []) if label in kept else [] for label in RACERS.values()}
             for seed, racer in itertools.product(options.seeds, options.racers):
                 if seed in [run["seed"] for run in racers[RACERS[racer]]]:
                     continue
