@@ -7,9 +7,6 @@ from torch.nn import functional as F
 from doomq.network.architecture import Architecture, Convolution
 from doomq.network.whitening import Whitening
 
-# Whitened features are scaled to one size anyway, and small random weights soon give way to learnt ones.
-_WHITENED_START = 0.3
-
 
 class Encoder(nn.Module):
     """From frames, which are bytes [N, stack, h, w, c], to features [N, F].
@@ -43,9 +40,6 @@ class ConvolutionalEncoder(Encoder):
         self.layers = [nn.Conv2d(n, *layer[:3]) for n, layer in zip(channels, layers, strict=False)]
         self.convolutions = nn.ModuleList(self.layers)
         self.whitening = Whitening(architecture) if architecture.pixels == "whitened" else None
-        if self.whitening:
-            for parameter in self.parameters():
-                parameter.data *= _WHITENED_START
 
     def forward(self, frames: Tensor) -> Tensor:
         maps = self._maps(frames) if frames.dim() == 5 else self._maps_of_pictures(frames)
