@@ -56,12 +56,12 @@ def test_a_count_of_what_was_collected_is_no_fine_on_collecting():
     assert price_of_a_bullet(records | {"inputs": as_inputs(collected)}) == 0
 
 
-@pytest.mark.parametrize(("steps", "kept"), [(2000, (0, 0.1)), (200_000, (0.9, 1))])
+@pytest.mark.parametrize(("steps", "kept"), [(2000, (0, 0.1)), (800_000, (0.9, 1))])
 def test_a_price_follows_a_beginner_at_once_and_outlasts_a_spell_of_plenty_later(steps, kept):
     potential = Potential(1.0, 0.9, 1, SPEC)
     potential.fit(shooting(lambda shot: 3.0 * shot, lambda ammo, _: ammo == 0), steps)
     before = price_in(potential)
-    assert potential.is_due(steps + 5000) and not potential.is_due(steps + 1000)
+    assert potential.is_due(steps + 20_000) and not potential.is_due(steps + 1000)
     potential.fit(shooting(lambda _: 0.0, lambda _, index: index == 80), steps + 5000)
     assert kept[0] < price_in(potential) / before < kept[1]
 
@@ -103,6 +103,6 @@ def test_it_gives_way_to_shaping_unless_it_was_chosen():
     def weight(scenario, **settings):
         return planned(scenario, **settings).recipe.potential
 
-    assert weight("defend_the_line") == weight("defend_the_center", unaided=True) == 0.5
-    assert weight("defend_the_line", death_reward=-1) == weight("defend_the_center") == 0
-    assert weight("defend_the_center", potential=0.3) == 0.3
+    assert weight("defend_the_line") == weight("cig", unaided=True) == 0.75
+    assert weight("defend_the_line", death_reward=-1) == weight("cig") == 0
+    assert weight("cig", potential=0.3) == 0.3

@@ -59,7 +59,7 @@ def test_bundled_names_ignore_case_and_hyphens():
 
 
 def test_a_users_file_gets_no_bundled_settings_by_its_name(cfg):
-    assert planned(cfg(CLEAN_CFG, "defend_the_center.cfg")).recipe.shaping_fall == {}
+    assert planned(cfg(CLEAN_CFG, "defend_the_center.cfg")).recipe.steps == planned(cfg(CLEAN_CFG)).recipe.steps
 
 
 def test_buttons_replace_the_scenarios():

@@ -21,7 +21,8 @@ def file_with(folder, text):
     return folder / "mine.toml"
 
 
-BOTH, ALONE = {"DAMAGECOUNT": 0.02, "HEALTH": 0.01}, {"HEALTH": 0.01}
+ALONE = {"HEALTH": 0.01}
+BOTH = ALONE | {"DAMAGECOUNT": 0.01, "AIM": 0.05}  # with a match's own
 
 
 @pytest.mark.parametrize(
@@ -30,16 +31,16 @@ BOTH, ALONE = {"DAMAGECOUNT": 0.02, "HEALTH": 0.01}, {"HEALTH": 0.01}
         ("shaping.HEALTH = 0.01", BOTH),
         ('"shaping.health" = 0.01', BOTH),
         ("shaping.HEALTH = 0.01\nbatch = 3\nshaping.damagecount = 1", BOTH | {"DAMAGECOUNT": 1}),
-        ("[scenarios.defend_the_center]\nshaping . HEALTH = 0.01", BOTH),
-        ("scenarios.defend_the_center.shaping.HEALTH = 0.01", BOTH),
-        ("scenarios = { defend_the_center = { shaping.HEALTH = 0.01 } }", BOTH),
+        ("[scenarios.cig]\nshaping . HEALTH = 0.01", BOTH),
+        ("scenarios.cig.shaping.HEALTH = 0.01", BOTH),
+        ("scenarios = { cig = { shaping.HEALTH = 0.01 } }", BOTH),
         ("shaping = { HEALTH = 0.01 }", ALONE),
         ("hints.HEALTH = [0, 0]\n[shaping]\nHEALTH = 0.01", ALONE),
-        ("[scenarios.defend_the_center.shaping]\nHEALTH = 0.01", ALONE),
+        ("[scenarios.cig.shaping]\nHEALTH = 0.01", ALONE),
     ],
 )
 def test_a_dotted_key_changes_one_entry_and_a_table_replaces_them_all(tmp_path, text, shaping):
-    assert load_recipe(file_with(tmp_path, f'base = "fast"\n{text}'), "defend_the_center").shaping == shaping
+    assert planned("cig", file_with(tmp_path, f'base = "fast"\n{text}')).recipe.shaping == shaping
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_a_dotted_key_changes_one_entry_and_a_table_replaces_them_all(tmp_path, 
     ],
 )
 def test_so_it_does_in_a_study(tmp_path, text):
-    (run,) = dry(file_with(tmp_path, f'scenarios = ["defend_the_center"]\n{text}'))
+    (run,) = dry(file_with(tmp_path, f'scenarios = ["cig"]\n{text}'))
     assert run["settings"]["shaping"] == BOTH
 
 

@@ -14,7 +14,7 @@ HORIZON = 1000  # tics
 _WINDOW, _WINDOW_OF_EACH = 30_000, 1000  # the latest steps, to which it is fitted; the least of each environment's
 _FITS = 15  # in a window, at first
 _LATER_FITS = 40  # a long run waits for one part in this many of its steps so far, and at most for a window
-_RECENCY = 4  # the prices remember about one part in this many of the run
+_RECENCY = 16  # the prices remember about one part in this many of the run
 _RIDGE = 1e-3
 
 
