@@ -2,6 +2,8 @@
 
 import ctypes
 import hashlib
+import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import av
@@ -12,11 +14,11 @@ import torch
 from helpers import SMALL, break_off, outcome, planned, quietly, run_doomq
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 
 import doomq
 from doomq.network.compiled.library import library
 from doomq.sight import seer
-from doomq.sight.module import unfolded
 from doomq.store.folder import RunFolder
 
 WINDOW = slice(40, 104)
@@ -36,13 +38,10 @@ def test_the_kernels_see_what_torch_sees(start, window):
 
 def test_whole_numbers_see_what_the_trained_weights_do(start):
     screen = start("deadly_corridor")[0].state.screen_buffer
-    colours, weights = seer.LOGARITHM[screen[WINDOW]].transpose(2, 0, 1), seer.weights()
-    rows = np.broadcast_to(seer.ROWS[WINDOW, None] - 128.0, colours[:1].shape)
-    x = torch.tensor(np.vstack([colours - colours.mean((1, 2), keepdims=True), rows]) / seer.SCALE).float()[None]
-    for at, layer in enumerate(seer.LAYERS):
-        own = (torch.tensor(weights[f"layers.{at}.{part}"]) for part in ("weight", "bias"))
-        x = torch.conv2d(x, *own, layer.stride, layer.padding, (layer.dilation, 1)).relu()
-    trained = unfolded(seer.SCALE * x)[0].permute(1, 2, 0).clamp(max=255).round().numpy()
+    network = runpy.run_path(Path(__file__).parent.parent / "benchmarks/sight/network.py")["SightNetwork"]()
+    network.load_state_dict(load_file(seer.WEIGHTS))
+    colours = torch.tensor(seer.LOGARITHM[screen[WINDOW]]).float().permute(2, 0, 1)
+    trained = network(colours[None], WINDOW)[0].detach().permute(1, 2, 0).clamp(0, 255).round().numpy()
     errors = abs(seer.see(screen, WINDOW)[WINDOW.start // 2 : WINDOW.stop // 2] - trained)
     assert errors.max() <= 3 and errors.mean() < 0.1
 
